@@ -1,0 +1,119 @@
+"""What every estimator shares: saving, loading, listeners, and fits that change nothing when they fail."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import gsom
+from gsom.errors import ModelFileError
+from gsom.io.atomic import PathLike
+from gsom.io.model_file import read_model, write_model
+from gsom.maps.genetics import Genetics
+from gsom.records import Listener
+
+# These say how one machine runs a model. A file must not pick the device or the folder that others write to.
+_LOCAL_SETTINGS = ("device", "log_dir", "verbose")
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator that saves and loads whole.
+
+    A subclass gives its fitted state in `_state` and takes it back, checked, in `_restore`.
+    `metadata_` is a free dict of plain values that travels with the model.
+    """
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file. An existing file is replaced only once the new one is complete."""
+        check_is_fitted(self)
+        write_model(path, self._to_tree())
+
+    def _state(self) -> dict[str, Any]:
+        raise TypeError(f"{type(self).__name__} cannot be saved")
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Tensors arrive as NumPy arrays. Raise ValueError if the parts do not fit together."""
+        raise TypeError(f"{type(self).__name__} cannot be loaded")
+
+    def _to_tree(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False)
+        return {
+            "kind": next(kind.__name__ for kind in type(self).__mro__ if kind.__name__ in gsom.__all__),
+            "settings": {name: _plain(settings[name]) for name in settings if name not in _LOCAL_SETTINGS},
+            "features": getattr(self, "n_features_in_", None),
+            "feature_names": getattr(self, "feature_names_in_", None),
+            "metadata": getattr(self, "metadata_", {}),
+            "state": self._state() if hasattr(self, "n_features_in_") else None,
+        }
+
+    def _listeners(self) -> list[Listener]:
+        """The listeners that `log_dir` and `verbose` ask for."""
+        listeners: list[Listener] = []
+        if getattr(self, "log_dir", None) is not None:
+            from gsom.views.tensorboard import TensorBoard
+
+            listeners.append(TensorBoard(self.log_dir))
+        if getattr(self, "verbose", False):
+            from gsom.views.progress import ProgressBar
+
+            listeners.append(ProgressBar())
+        return listeners
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the attributes back if the block fails, so that a refused fit loses nothing."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+
+def load(path: PathLike) -> Any:
+    """Open a model that `save` wrote, on any device. No code in the file is run."""
+    tree = read_model(path)
+    try:
+        return from_tree(tree)
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, ArithmeticError) as error:
+        raise ModelFileError(f"{path} is not a usable gsom model: {error}") from error
+
+
+def from_tree(tree: dict[str, Any]) -> Any:
+    """The inverse of `Estimator._to_tree`."""
+    kind = getattr(gsom, tree["kind"]) if tree["kind"] in gsom.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Estimator)):
+        raise ValueError(f"it holds a {tree['kind']!r}, which this gsom does not know")
+    settings = {name: _rich(value) for name, value in tree["settings"].items() if name not in _LOCAL_SETTINGS}
+    estimator = kind(**settings)
+    if tree["state"] is not None:
+        estimator.n_features_in_ = int(tree["features"])
+        if tree["feature_names"] is not None:
+            estimator.feature_names_in_ = np.array(tree["feature_names"], object).reshape(tree["features"])
+        estimator.metadata_ = dict(tree["metadata"])
+        estimator._restore(tree["state"])
+    return estimator
+
+
+def _plain(setting: Any) -> Any:
+    if isinstance(setting, Genetics):
+        return {"Genetics": dataclasses.asdict(setting)}
+    if isinstance(setting, Estimator):
+        return {"Estimator": setting._to_tree()}
+    if isinstance(setting, np.random.RandomState):
+        return None
+    return np.asarray(setting) if hasattr(setting, "to_numpy") else setting
+
+
+def _rich(setting: Any) -> Any:
+    match setting:
+        case {"Genetics": dict(fields)}:
+            return Genetics(**fields)
+        case {"Estimator": dict(tree)}:
+            return from_tree(tree)
+    return setting

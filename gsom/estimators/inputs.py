@@ -1,0 +1,90 @@
+"""From what users pass to tensors, and back."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+from torch import Tensor
+
+from gsom.errors import InputError
+
+MAX_FEATURES = 2**16
+_NATIVE_DTYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.int8, np.uint8]
+_SCAN_CELLS = 2**22
+
+
+def as_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Tensor:
+    """`X` as a `(rows, features)` tensor, in its own dtype and place, with no copy where none is needed.
+
+    Sets (`reset`) or checks the estimator's feature count and names. Values are not looked at: see `scan`.
+    """
+    if isinstance(X, Tensor):
+        if X.ndim != 2 or 0 in X.shape or X.is_complex() or X.layout != torch.strided:
+            raise InputError(
+                f"X must be a dense, real, non-empty (rows, features) tensor, not {tuple(X.shape)}"
+            )
+        table = X.detach()
+        validate_data(estimator, table, reset=reset, skip_check_array=True)
+    else:
+        if np.ma.isMaskedArray(X):
+            X = X.astype(np.float64).filled(np.nan)
+        table = _share(
+            validate_data(estimator, X, reset=reset, dtype=_NATIVE_DTYPES, ensure_all_finite=False)
+        )
+    if table.shape[1] > MAX_FEATURES:
+        raise InputError(f"X has {table.shape[1]:,} features, past the limit of {MAX_FEATURES:,}")
+    return table
+
+
+def scan(table: Tensor, names: Any = None) -> bool:
+    """Whether `table` has gaps (NaN). An infinity is refused by row and column, counted from 0."""
+    if not table.is_floating_point() or table.sum().isfinite():
+        return False
+    step, gaps = max(1, _SCAN_CELLS // table.shape[1]), False
+    for start in range(0, len(table), step):
+        chunk = table[start : start + step]
+        if not chunk.nansum().isfinite() and (found := chunk.isinf().nonzero()).numel():
+            row, column = found[0].tolist()
+            name = column if names is None else repr(str(names[column]))
+            raise InputError(f"X has an infinity in row {start + row}, column {name}")
+        gaps = gaps or bool(chunk.isnan().any())
+    return gaps
+
+
+def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
+    """`(rows,)` float64 weights, none negative and not all zero."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Tensor):
+        weight = sample_weight.detach().double()
+    elif np.isscalar(sample_weight):
+        weight = torch.tensor(sample_weight, dtype=torch.float64).expand(rows)
+    else:
+        weight = _share(
+            check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+        )
+    if weight.shape != (rows,):
+        raise InputError(f"sample_weight has shape {tuple(weight.shape)}, but X has {rows} rows")
+    if not (weight.isfinite() & (weight >= 0)).all():
+        raise InputError("sample_weight must be finite and not negative")
+    if not weight.any():
+        raise InputError("sample_weight is zero for every row: at least one weight must be non-zero")
+    return weight
+
+
+def like_input(result: Tensor, X: Any) -> Any:
+    """A tensor on X's device if X is a tensor, else a NumPy array."""
+    return result.to(X.device) if isinstance(X, Tensor) else result.numpy(force=True)
+
+
+def _share(array: np.ndarray) -> Tensor:
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        array = array.copy()
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    # torch warns that it cannot protect a read-only array; we never write to input.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)

@@ -1,0 +1,107 @@
+"""The geometry of a map. Training, the error figures, revival and every plot ask this one class."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from gsom.errors import SettingError, require_choice, require_count
+
+TOPOLOGIES = ("rectangular", "hexagonal")
+MAX_NEURONS = 2**22
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`rows` x `cols` neurons, numbered `row * cols + col`.
+
+    On a hexagonal grid odd rows lie half a step to the right, and all six neighbours are at distance 1.
+
+    >>> Grid(3, 4).neighbours()[0].tolist()
+    [-1, -1, -1, -1, 1, -1, 4, 5]
+    """
+
+    rows: int
+    cols: int
+    topology: str = "rectangular"
+    toroidal: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("the number of grid rows", self.rows)
+        require_count("the number of grid columns", self.cols)
+        require_choice("topology", self.topology, TOPOLOGIES)
+        if int(self.rows) * int(self.cols) > MAX_NEURONS:
+            raise SettingError(
+                f"a {self.rows} x {self.cols} map is past the limit of {MAX_NEURONS:,} neurons"
+            )
+        if self.hexagonal and self.toroidal and self.rows % 2:
+            raise SettingError(f"a hexagonal torus needs an even number of rows, not {self.rows}")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.cols
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def hexagonal(self) -> bool:
+        return self.topology == "hexagonal"
+
+    @property
+    def squared_row_pitch(self) -> float:
+        """Kept squared because 3/4 is exact, so equal distances compare equal."""
+        return 0.75 if self.hexagonal else 1.0
+
+    def coordinates(self, neurons: Tensor) -> tuple[Tensor, Tensor]:
+        """Each neuron's row, and its place along the row, in float64."""
+        row = neurons // self.cols
+        along = (neurons % self.cols).double()
+        return row.double(), along + 0.5 * (row % 2) if self.hexagonal else along
+
+    def positions(self, device: torch.device = CPU) -> Tensor:
+        """`(neurons, 2)` points (x, y) in the plane."""
+        row, along = self.coordinates(torch.arange(self.size, device=device))
+        return torch.stack([along, row * math.sqrt(self.squared_row_pitch)], 1)
+
+    def squared_gap_across(self, rows_apart: Tensor) -> Tensor:
+        return self._shortest(rows_apart, self.rows).square() * self.squared_row_pitch
+
+    def squared_gap_along(self, places_apart: Tensor) -> Tensor:
+        return self._shortest(places_apart, self.cols).square()
+
+    def squared_distance(self, first: Tensor, second: Tensor) -> Tensor:
+        """Squared grid distance between two broadcastable tensors of neuron numbers."""
+        (row, along), (other_row, other_along) = self.coordinates(first), self.coordinates(second)
+        return self.squared_gap_across(row - other_row) + self.squared_gap_along(along - other_along)
+
+    def neighbours(self, device: torch.device = CPU) -> Tensor:
+        """`(neurons, 8)` adjacent neurons, with -1 in unused slots. Shared between callers: do not write."""
+        return _neighbour_table(self, device)
+
+    def adjacent(self, first: Tensor, second: Tensor) -> Tensor:
+        """Whether neurons touch: 8 neighbours, or 6 if hexagonal. No neuron touches itself."""
+        return (self.neighbours(first.device)[first] == second.unsqueeze(-1)).any(-1)
+
+    def _shortest(self, apart: Tensor, period: int) -> Tensor:
+        apart = apart.abs()
+        return torch.minimum(apart, period - apart) if self.toroidal else apart
+
+
+@lru_cache(maxsize=32)
+def _neighbour_table(grid: Grid, device: torch.device) -> Tensor:
+    own = torch.arange(grid.size, device=device).unsqueeze(1)
+    steps = torch.tensor([step for step in range(9) if step != 4], device=device)
+    row, col = own // grid.cols + steps // 3 - 1, own % grid.cols + steps % 3 - 1
+    table = row % grid.rows * grid.cols + col % grid.cols
+    touching = (table != own) & (grid.squared_distance(own, table) <= (1 if grid.hexagonal else 2))
+    if not grid.toroidal:
+        touching &= (row >= 0) & (row < grid.rows) & (col >= 0) & (col < grid.cols)
+    elif min(grid.shape) < 3:
+        # On so narrow a torus several steps reach the same neuron.
+        touching &= ~(table.unsqueeze(2) == table.unsqueeze(1)).tril(-1).any(2)
+    return torch.where(touching, table, -1)

@@ -1,0 +1,1 @@
+"""The hot loops, and the only place that picks a back end."""

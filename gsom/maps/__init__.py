@@ -1,0 +1,1 @@
+"""Kohonen training, the genetic step and map quality."""

@@ -1,0 +1,1 @@
+"""TensorBoard, the progress bar, plots and the HTML report."""

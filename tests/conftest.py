@@ -1,0 +1,23 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+CUDA = torch.cuda.is_available()
+if not CUDA:
+    os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel module is imported
+
+
+@pytest.fixture(params=["cpu", "cuda"] if CUDA else ["cpu"])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(params=["torch", "numba", "triton"])
+def backend_device(request, monkeypatch):
+    """Forces each back end in turn, and gives the device to run it on."""
+    if request.param == "triton" and find_spec("triton") is None:
+        pytest.skip("Triton is not installed")
+    monkeypatch.setenv("GSOM_BACKEND", request.param)
+    return torch.device("cuda" if CUDA and request.param != "numba" else "cpu")
