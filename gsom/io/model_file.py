@@ -50,7 +50,7 @@ def _require_known_version(path: PathLike, version: str) -> None:
         raise ModelFileError(f"{path} is not a gsom model: it has no format version")
     if int(version) > FORMAT_VERSION:
         raise ModelFileError(
-            f"{path} has format version {version}, newer than this gsom reads ({FORMAT_VERSION}); upgrade gsom"
+            f"{path} has format version {version}, newer than this gsom reads ({FORMAT_VERSION}); upgrade"
         )
 
 
