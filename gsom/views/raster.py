@@ -113,7 +113,7 @@ def neuron_of_each_pixel(grid: Grid, pixels: int) -> np.ndarray:
     left, right, top, bottom = bounds(grid)
     longest = max(right - left, bottom - top)
     # An even number of pixels to a cell, so that all cells and the half step of odd rows come out alike.
-    scale = min(max(2 * round(pixels / longest / 2), 4 if grid.hexagonal else 1), _LONGEST_SIDE / longest)
+    scale = min(max(2 * round(pixels / longest / 2), 2 if grid.hexagonal else 1), _LONGEST_SIDE / longest)
     x, y = _pixel_centres(left, right, scale), _pixel_centres(top, bottom, scale)
     pitch = math.sqrt(grid.squared_row_pitch)
     # A pixel belongs to the nearest centre in the nearest even row, or to that in the nearest odd row.

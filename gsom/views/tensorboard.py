@@ -62,7 +62,7 @@ class TensorBoard(Listener):
         del self._writer  # an open file would stop the listener from being copied or pickled
 
     def _event_file(self) -> Path:
-        """TensorBoard reads files in name order. Ours goes on if it is the last: `partial_fit` starts often."""
+        """TensorBoard reads files in name order. Ours goes on if it is last: `partial_fit` starts often."""
         owner = f".gsom-{_THIS_PROGRAM}-{os.getpid()}"
         last = max(self.log_dir.glob("events.out.tfevents.*"), default=None)
         if last is not None and last.suffix == owner:

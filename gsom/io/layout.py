@@ -1,0 +1,219 @@
+"""Where the table is in a text file: its separator, header and decimal mark.
+
+DuckDB parses the rows, but is told the layout: left to guess, it drops rows around a title without a word.
+"""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+from gsom.errors import InputError, SettingError, require_choice, require_count
+
+GAP_WORDS = ("", "?", "na", "n/a", "#n/a", "nan", "<na>", "null")
+ENCODINGS = {"utf-8": "utf-8-sig", "latin-1": "latin-1", "utf-16": "utf-16"}
+LONGEST_LINE = 2**21
+MAX_COLUMNS = 20_000
+
+# Anything a person would call a number, whether or not it can be read as one: 1,5 or $1,200 or 15%.
+LOOKS_NUMERIC = re.compile(
+    r"(?!(\d+\.){2}\d+$)[-+−(]?[$€£¥]?\s?-?[.,]?\d[\d.,'’ \xa0\u202f]*([eE][-+]?\d+)?[%$€£)-]?|[-+]?(?i:inf)"
+)
+COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+
+_SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the earlier, since a comma may be a decimal mark
+_HEAD_ROWS = 200
+_HEAD_CHARACTERS = 2**18
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """What the user says about a text table. None is found from the file."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int = 0
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        require_choice("--decimal", self.decimal or ".", (".", ","))
+        require_choice("--encoding", self.encoding, ENCODINGS)
+        require_count("--skip", self.skip, 0, 10**6)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise SettingError(f"--separator must be one character or 'tab', not {self.separator!r}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`first` counts the rows before the data, and `titles` those of them that are not blank or header."""
+
+    separator: str
+    decimal: str | None
+    header: Row | None
+    first: int
+    titles: int
+    width: int
+    head: list[Row]
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def is_gap(cell: str) -> bool:
+    return cell.lower() in GAP_WORDS
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    opener = gzip.open if is_gzip(path) else open
+    with opener(path, "rt", encoding=ENCODINGS[encoding], newline="") as file:
+        while line := file.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise InputError(f"{path} has a line past the limit of {LONGEST_LINE:,} characters")
+            yield line
+
+
+def find_layout(path: Path, given: TextFormat) -> Layout:
+    lines = _first_lines(path, given)
+    separator = given.separator or _find_separator(lines)
+    rows = _split(lines, separator)
+    if not any(map(any, rows)):
+        raise InputError(f"{path} is empty")
+    lengths = Counter(len(row) for row in rows if any(row) and not row[0].startswith("# "))
+    length = max(lengths, key=lambda count: (lengths[count], count), default=1)
+    body = [row for row in rows if len(row) == length and any(row)]
+    width = max(map(_filled_width, body), default=1)
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, past the limit of {MAX_COLUMNS:,}; use a .npy file")
+    header_at, first = _find_start(path, rows, body, width, given)
+    header = None if header_at is None else rows[header_at]
+    width = max(width, _filled_width(header or []))
+    head = [(row + [""] * width)[:width] for row in rows[first:] if any(row)]
+    titles = sum(map(any, rows[: first - (header is not None)]))
+    decimal = given.decimal or _find_decimal(head, separator)
+    return Layout(separator, decimal, header, given.skip + first, titles, width, head)
+
+
+def _first_lines(path: Path, given: TextFormat) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    for line in islice(read_lines(path, given.encoding), given.skip, given.skip + _HEAD_ROWS):
+        lines.append(line)
+        if (size := size + len(line)) > _HEAD_CHARACTERS and len(lines) >= 20:
+            break
+    return lines
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    return [[cell.strip() for cell in row] for row in reader]
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that splits most lines, and frees the most numbers."""
+    for candidates in (_SEPARATORS, (" ",)):
+        scores = {}
+        for separator in candidates:
+            try:
+                rows = [row for row in _split(lines, separator) if any(row)]
+            except csv.Error:  # a wide row is one huge cell under the wrong separator
+                continue
+            split = [row for row in rows if len(row) > 1]
+            numbers = sum(bool(LOOKS_NUMERIC.fullmatch(cell)) for row in split for cell in row)
+            if split and (2 * len(split) >= len(rows) or numbers > len(rows)):
+                scores[separator] = numbers
+        if scores:
+            return max(scores, key=scores.__getitem__)
+    return ","
+
+
+def _filled_width(row: Row) -> int:
+    return next((place for place in range(len(row), 0, -1) if row[place - 1]), 0)
+
+
+def _find_start(
+    path: Path, rows: list[Row], body: list[Row], width: int, given: TextFormat
+) -> tuple[int | None, int]:
+    """The place of the header among `rows`, if there is one, and that of the first row of data."""
+    filled = [place for place, row in enumerate(rows) if any(row)]
+    if given.header is not None and given.skip:
+        return (filled[0], filled[0] + 1) if given.header else (None, filled[0])
+    numeric = [column for column in range(width) if mostly_numbers([row[column] for row in body[1:] or body])]
+    full = [place for place in filled if len(rows[place]) >= width]
+
+    def words(place: int) -> int:
+        cells = (rows[place][column] for column in numeric or range(width))
+        return sum(not is_gap(cell) and not LOOKS_NUMERIC.fullmatch(cell) for cell in cells)
+
+    def numbers(place: int) -> list[str]:
+        return [rows[place][column] for column in numeric if LOOKS_NUMERIC.fullmatch(rows[place][column])]
+
+    data = next((place for place in full if numbers(place) and not words(place)), len(rows))
+    above = [place for place in full if place < data and words(place)]
+    # Of several rows of words the fullest is the header. A row of units below it is reported as stray text.
+    top = max(above, key=lambda place: (words(place), sum(map(bool, rows[place]))), default=full[0])
+    if not above and numbers(data if data < len(rows) else top):
+        # A title that is padded with separators is not a row of gaps.
+        top = next(place for place in full if place == data or _filled_width(rows[place]) > 1)
+    ask = f"{path}: line {given.skip + top + 1} could be a header or data; pass --header or --no-header"
+    header = given.header
+    if header is None and words(top):
+        if numbers(top) and words(top) <= len(numbers(top)) and not _is_series(numbers(top)):
+            raise InputError(ask)
+        header = True
+    elif header is None:
+        series = [place for place in full if _is_series(numbers(place))]
+        if numbers(top) == [str(n) for n in range(max(2, len(numeric)))] and _has_fractions(body):
+            header = True  # how pandas names the columns of an array
+        elif series == [top] and len(full) > 1:
+            raise InputError(ask)
+    if header:
+        return top, top + 1
+    for place in filled[: filled.index(top)]:
+        row = rows[place]
+        is_title = width > 2 and _filled_width(row) == 1 and not LOOKS_NUMERIC.fullmatch(row[0])
+        if not (is_title or row[0].startswith("#")):
+            raise InputError(
+                f"{path}: line {given.skip + place + 1} has {_filled_width(row)} cells, but the rows below "
+                f"have {width}; mend it, or pass --separator, or --skip {given.skip + top} to leave it out"
+            )
+    return None, top
+
+
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    known = [cell for cell in cells if not is_gap(cell)]
+    return bool(known) and 2 * sum(bool(LOOKS_NUMERIC.fullmatch(cell)) for cell in known) >= len(known)
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Whether cells rise in even steps, as years and wavelengths in a header do."""
+    if len(cells) < 3 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return False
+    steps = {later - earlier for earlier, later in pairwise(map(int, cells))}
+    return len(steps) == 1 and steps.pop() > 0
+
+
+def _has_fractions(rows: list[Row]) -> bool:
+    return any(_POINT_NUMBER.fullmatch(cell) or COMMA_NUMBER.fullmatch(cell) for row in rows for cell in row)
+
+
+def _find_decimal(head: list[Row], separator: str) -> str | None:
+    """None if the first rows do not say."""
+    cells = [cell for row in head for cell in row]
+    commas, points = ([*filter(number.fullmatch, cells)] for number in (COMMA_NUMBER, _POINT_NUMBER))
+    sure_commas, sure_points = (
+        sum(not MAY_BE_THOUSANDS.fullmatch(cell) for cell in found) for found in (commas, points)
+    )
+    # Files use semicolons because the comma is taken, so there 1,250 is not a thousand.
+    if sure_commas > sure_points or (separator == ";" and len(commas) > len(points)):
+        return ","
+    return "." if points else None

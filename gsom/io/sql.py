@@ -1,0 +1,44 @@
+"""The DuckDB connection that reads and writes tables."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from gsom.errors import InputError
+
+# DuckDB is never to fetch an extension, look at Python's variables or spill to the user's folder.
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+}
+
+
+@contextmanager
+def connection(failure: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An in-memory connection. Its errors become one line that starts with `failure`."""
+    try:
+        with duckdb.connect(config=_CONFIG) as database:
+            database.execute("SET enable_progress_bar = false")
+            yield database
+    except duckdb.Error as error:
+        lines = str(error).partition("\n\n")[0].partition("Possible ")[0].splitlines()
+        cause = "; ".join(line for line in lines if line and not line.startswith("Original Line"))
+        raise InputError(f"{failure}: {cause.partition('Error: ')[2][:300]}") from error
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def one_file(path: Path) -> str:
+    """A literal that DuckDB takes for this local file alone, not for a pattern or an address."""
+    return literal(re.sub(r"([*?[])", r"[\1]", str(path.absolute())))
