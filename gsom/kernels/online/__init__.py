@@ -1,0 +1,1 @@
+"""Row-by-row training: the one loop that is sequential by nature."""

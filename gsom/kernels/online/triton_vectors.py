@@ -1,0 +1,61 @@
+"""Lengths and distances inside the Triton row loop.
+
+`columns` points at the first gene of a block of neurons; their next genes lie `stride` further on.
+"""
+
+import triton
+import triton.language as tl
+
+from gsom.kernels.online import contract
+
+FEATURE_TILE = tl.constexpr(8)
+SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOLUTES)
+
+
+@triton.jit
+def inverse_length(
+    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, row: tl.tensor, multipliers: tl.tensor,
+    features: tl.tensor,
+) -> tl.tensor:  # fmt: skip
+    """Over the features that `row` has; 1 for a length of 0."""
+    total = tl.zeros(mask.shape, tl.float64)
+    for f in tl.range(0, features, loop_unroll_factor=FEATURE_TILE):
+        value = tl.load(row + f)
+        part = tl.load(columns + f * stride, mask, 0.0) * tl.load(multipliers + f)
+        total += tl.where(value == value, part * part, 0.0)
+    return tl.where(total > 0, 1.0 / tl.sqrt(total), 1.0)
+
+
+@triton.jit
+def to_unit_length(
+    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, multipliers: tl.tensor, features: tl.tensor
+) -> None:
+    tl.debug_barrier()
+    factor = inverse_length(columns, mask, stride, multipliers, multipliers, features)  # a row with no gap
+    tl.debug_barrier()
+    for start in range(0, features, FEATURE_TILE):
+        f = start + tl.arange(0, FEATURE_TILE)[:, None]
+        places, inside = columns[None, :] + f * stride, (f < features) & mask[None, :]
+        tl.store(places, tl.load(places, inside, 0.0) * factor[None, :], inside)
+
+
+@triton.jit
+def cost_of(
+    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, row: tl.tensor, is_partial: tl.tensor,
+    multipliers: tl.tensor, features: tl.tensor, METRIC: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    factor = tl.full(mask.shape, 1.0, tl.float64)
+    if is_partial != 0:
+        factor = inverse_length(columns, mask, stride, row, multipliers, features)
+    cost = tl.zeros(mask.shape, tl.float64)
+    for f in tl.range(0, features, loop_unroll_factor=FEATURE_TILE):
+        value = tl.load(row + f)
+        gap = (value - tl.load(columns + f * stride, mask, 0.0) * factor) * tl.load(multipliers + f)
+        gap = tl.where(value == value, gap, 0.0)
+        if METRIC == SQUARES:
+            cost += gap * gap
+        elif METRIC == ABSOLUTES:
+            cost += tl.abs(gap)
+        else:
+            cost = tl.maximum(cost, tl.abs(gap))
+    return cost
