@@ -1,0 +1,1 @@
+"""The loops of one generation. `gsom.ga` draws every random choice and hands it over as a table."""

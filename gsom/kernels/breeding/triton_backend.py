@@ -1,0 +1,114 @@
+"""The breeding loops on CUDA: one launch gathers and crosses the parents, and one mutates."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from gsom.kernels.breeding.torch_backend import WORD_BITS, fill, sites, winners
+
+__all__ = ["cross_at_cuts", "cross_by_mask", "fill", "flip", "nudge", "winners"]
+
+_TILE_GENES = 2048
+_SITES_A_PROGRAM = 256
+_WORD_BITS = tl.constexpr(WORD_BITS)
+
+
+def cross_at_cuts(pool: Tensor, parents: Tensor, cuts: Tensor, count: int) -> Tensor:
+    return _cross(pool, parents, cuts, count, by_mask=False)
+
+
+def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> Tensor:
+    return _cross(pool, parents, words, count, by_mask=True)
+
+
+def flip(bits: Tensor, draws: Tensor, mean_gap: float) -> None:
+    places, hits = sites(draws, mean_gap, len(bits)), len(draws)
+    with torch.cuda.device_of(bits):
+        flip_kernel[(-(-hits // _SITES_A_PROGRAM),)](bits, places, len(bits), hits, _SITES_A_PROGRAM)
+
+
+def nudge(values: Tensor, draws: Tensor, mean_gap: float, steps: Tensor, limits: Tensor) -> None:
+    places, hits = sites(draws, mean_gap, len(values)), len(draws)
+    with torch.cuda.device_of(values):
+        nudge_kernel[(-(-hits // _SITES_A_PROGRAM),)](
+            values, places, steps, limits, len(values), hits, limits.shape[1], _SITES_A_PROGRAM
+        )
+
+
+def _cross(pool: Tensor, parents: Tensor, table: Tensor, count: int, *, by_mask: bool) -> Tensor:
+    searches, population, genes = pool.shape
+    _, pairs, entries = table.shape
+    children = pool.new_empty((searches, count, genes))
+    columns = min(max(16, 1 << (genes - 1).bit_length()), _TILE_GENES)
+    rows = _TILE_GENES // columns
+    programs = -(-searches * pairs // rows) * -(-genes // columns)
+    sizes = (searches * pairs, pairs, population, count, genes)
+    with torch.cuda.device_of(pool):
+        cross_kernel[(programs,)](pool, parents, table, children, *sizes, entries, by_mask, rows, columns)
+    return children
+
+
+@triton.jit(do_not_specialize=["all_pairs", "pairs", "population", "count"])
+def cross_kernel(  # type: ignore[no-untyped-def]
+    pool,
+    parents,
+    table,
+    children,
+    all_pairs,
+    pairs,
+    population,
+    count,
+    genes,
+    ENTRIES: tl.constexpr,
+    BY_MASK: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+):
+    tiles = (genes + COLUMNS - 1) // COLUMNS
+    row = (tl.program_id(0) // tiles).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    gene = (tl.program_id(0) % tiles) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    search, pair, real = row // pairs, row % pairs, row < all_pairs
+    inside = real & (gene < genes)
+    if BY_MASK:
+        word = tl.load(table + row * ENTRIES + gene // _WORD_BITS, mask=inside, other=0)
+        swap = ((word >> (gene % _WORD_BITS)) & 1) != 0
+    else:
+        passed = tl.zeros((ROWS, COLUMNS), tl.int32)
+        for point in range(ENTRIES):
+            cut = tl.load(table + row * ENTRIES + point, mask=real, other=0).to(tl.int32)
+            passed += (gene >= cut).to(tl.int32)
+        swap = (passed & 1) != 0
+    couple = parents + search * 2 * pairs + pair
+    first_row = search * population + tl.load(couple, mask=real, other=0)
+    second_row = search * population + tl.load(couple + pairs, mask=real, other=0)
+    first = tl.load(pool + first_row * genes + gene, mask=inside)
+    second = tl.load(pool + second_row * genes + gene, mask=inside)
+    child = search * count + pair
+    tl.store(children + child * genes + gene, tl.where(swap, second, first), mask=inside & (pair < count))
+    has_sibling = inside & (pair + pairs < count)
+    tl.store(children + (child + pairs) * genes + gene, tl.where(swap, first, second), mask=has_sibling)
+
+
+@triton.jit
+def _block_of_sites(places, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    hit = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    place = tl.load(places + hit, mask=hit < hits, other=1) - 1
+    return hit, place, (hit < hits) & (place < length)
+
+
+@triton.jit(do_not_specialize=["length", "hits"])
+def flip_kernel(bits, places, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    _, place, real = _block_of_sites(places, length, hits, BLOCK)
+    tl.store(bits + place, tl.load(bits + place, mask=real, other=0) ^ 1, mask=real)
+
+
+@triton.jit(do_not_specialize=["length", "hits", "genes"])
+def nudge_kernel(  # type: ignore[no-untyped-def]
+    values, places, steps, limits, length, hits, genes, BLOCK: tl.constexpr
+):
+    hit, place, real = _block_of_sites(places, length, hits, BLOCK)
+    unit = limits + place % genes
+    moved = tl.load(values + place, mask=real) + tl.load(steps + hit, mask=real) * tl.load(unit)
+    bounded = tl.minimum(tl.maximum(moved, tl.load(unit + genes)), tl.load(unit + 2 * genes))
+    tl.store(values + place, bounded, mask=real)
