@@ -1,0 +1,50 @@
+"""Per-neuron sums on CUDA, in 64-bit fixed point: integer atomics give the same bits in any order."""
+
+import triton
+import triton.language as tl
+from triton.language import tensor as Block
+
+ROWS, STEP = tl.constexpr(64), tl.constexpr(16)
+
+
+@triton.jit
+def _deposit(
+    terms: Block, neuron: Block, column: Block, valid: Block, sums: Block, peaks: Block,
+    columns: int, bits: int, adding: int,
+) -> None:  # fmt: skip
+    """Find each column's greatest term or, once that is known, add the terms in units of 2^-bits of it."""
+    if adding:
+        peak = tl.load(peaks + column, valid, 0).to(tl.float64, bitcast=True)
+        factor = (tl.full((), 1, tl.int64) << bits).to(tl.float64) / tl.where(peak > 1e-280, peak, 1.0)
+        units = tl.floor(terms * factor[None, :] + 0.5).to(tl.int64)
+        place = sums + neuron[:, None] * columns + column[None, :]
+        tl.atomic_add(place, units, (units != 0) & valid[None, :], sem="relaxed")
+    else:
+        # Non-negative floats order as their bits do.
+        tl.atomic_max(
+            peaks + column, tl.max(tl.abs(terms), 0).to(tl.int64, bitcast=True), valid, sem="relaxed"
+        )
+
+
+@triton.jit(
+    do_not_specialize=["pulls", "slots", "features", "columns", "bits", "weighted", "adding"],
+    do_not_specialize_on_alignment=["rows", "weights", "neurons", "strengths", "peaks"],
+)
+def pull_kernel(
+    rows: Block, weights: Block, neurons: Block, strengths: Block, sums: Block, peaks: Block,
+    pulls: int, slots: int, features: int, columns: int, bits: int, weighted: int, adding: int,
+) -> None:  # fmt: skip
+    pull = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    neuron = tl.load(neurons + pull, pull < pulls, -1)
+    force = tl.load(strengths + pull, pull < pulls * weighted, 1.0)
+    force = tl.where(neuron >= 0, force, 0.0)[:, None]
+    for start in range(0, features, STEP):
+        feature = start + tl.arange(0, STEP)
+        inside = (force != 0) & (feature < features)[None, :]
+        x = tl.load(rows + (pull // slots * features)[:, None] + feature[None, :], inside, 0.0)
+        w = tl.load(weights + (neuron * features)[:, None] + feature[None, :], inside, 0.0)
+        offsets = tl.where(x == x, force * (x.to(tl.float64) - w), 0.0)
+        _deposit(offsets, neuron, feature, feature < features, sums, peaks, columns, bits, adding)
+        if features + start < columns:
+            mass, column = tl.where(x == x, tl.abs(force), 0.0), features + feature
+            _deposit(mass, neuron, column, column < columns, sums, peaks, columns, bits, adding)

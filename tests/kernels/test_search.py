@@ -1,0 +1,161 @@
+"""One contract, held against float64 brute force on every back end."""
+
+import numpy as np
+import pytest
+import reference
+import torch
+
+from gsom.grid import Grid
+from gsom.kernels import backends
+from gsom.kernels.search import METRICS, Codebook, Ruler, Wanted, distances, search, sum_pulls
+
+
+def codebook_of(W, shape, device, metric="euclidean", stretch=None):
+    weights = torch.tensor(W, dtype=torch.float64, device=device)
+    stretch = torch.ones_like(weights[0]) if stretch is None else torch.tensor(stretch, device=device)
+    return Codebook(weights, Grid(*shape), Ruler.around(weights, metric, stretch))
+
+
+def assert_matches(X, W, shape, device, wanted, metric="euclidean"):
+    gaps = bool(np.isnan(X).any())
+    match = search(torch.tensor(X, device=device), codebook_of(W, shape, device, metric), wanted, gaps)
+    neuron, distance = (part.numpy(force=True) for part in match)
+    table = reference.distances(X, W, metric)
+    table = np.sqrt(2 * table) if metric == "cosine" else table
+    others = np.arange(len(W)) != neuron[:, :1]
+    around = reference.touching(neuron[:, :1], np.arange(len(W)), shape[1])
+    allowed = {1: [True], 2: [True, others], 3: [True, around, others & ~around]}[wanted]
+    for slot, among in enumerate(allowed):
+        choices = np.where(among, table, np.inf)
+        np.testing.assert_allclose(
+            distance[:, slot], choices.min(1), rtol=1e-9, atol=1e-15 * (metric == "cosine")
+        )
+        exists = np.isfinite(choices.min(1))
+        np.testing.assert_array_equal(neuron[:, slot] >= 0, exists)
+        chosen = choices[np.arange(len(X)), neuron[:, slot]]
+        np.testing.assert_allclose(
+            chosen[exists], choices.min(1)[exists], rtol=1e-9, atol=1e-15 * (metric == "cosine")
+        )
+    return neuron
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("metric", METRICS)
+def test_each_metric_finds_the_brute_force_neurons(backend_device, metric, gaps):
+    rng = np.random.default_rng(1)
+    X, W = rng.normal(size=(70, 7)), rng.normal(size=(77, 7))
+    if metric == "cosine":
+        X, W = (v / np.linalg.norm(v, axis=1, keepdims=True) for v in (X, W))
+    if gaps:
+        X[:, 2:][rng.random((70, 5)) < 0.3] = np.nan
+    for wanted in Wanted:
+        assert_matches(X, W, (7, 11), backend_device, wanted, metric)
+
+
+@pytest.mark.parametrize(
+    ("rows", "features", "shape"),
+    [(1, 1, (1, 1)), (3, 2, (2, 2)), (131, 17, (1, 70)), (40, 64, (70, 1)), (40, 100, (3, 64)),
+     (9, 784, (5, 5)), (5, 4096, (2, 3)), (30, 3, (70, 70))],
+)  # fmt: skip
+def test_any_size(backend_device, rows, features, shape):
+    rng = np.random.default_rng(features)
+    X, W = (
+        rng.normal(size=(rows, features)).astype(np.float32),
+        rng.normal(size=(shape[0] * shape[1], features)),
+    )
+    assert_matches(X, W, shape, backend_device, Wanted.RIVALS if features < 1000 else Wanted.RUNNER_UP)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("name", reference.awkward_tables(1, 1))
+def test_awkward_numbers(backend_device, name, metric):
+    table = reference.awkward_tables(96, 5)[name]
+    assert_matches(table[80:], table[:80], (8, 10), backend_device, Wanted.RUNNER_UP, metric)
+
+
+def test_near_ties_are_settled_exactly(backend_device):
+    rng = np.random.default_rng(2)
+    W = rng.normal(size=(100, 20))
+    first = rng.integers(100, size=60)
+    second = np.argsort(reference.distances(W[first], W), 1)[:, 1]
+    X = W[first] + (W[second] - W[first]) * (0.5 + rng.choice([-1e-7, 1e-7], (60, 1)))
+    assert_matches(X, W, (10, 10), backend_device, Wanted.WINNER)
+
+
+def test_ties_go_to_the_lowest_neuron(backend_device):
+    table = reference.awkward_tables(220, 3)["small integers"]
+    neuron = assert_matches(table[200:], table[:200], (10, 20), backend_device, Wanted.WINNER)
+    np.testing.assert_array_equal(neuron[:, 0], reference.distances(table[200:], table[:200]).argmin(1))
+
+
+def test_rows_far_beyond_the_map(backend_device):
+    W = np.random.default_rng(3).normal(size=(12, 4))
+    X = np.array([[1e7, 0, 0, 0], [0, -1e25, 0, 0], [1e-30, 0, 0, 0]], np.float32)
+    assert_matches(X, W, (3, 4), backend_device, Wanted.RUNNER_UP)
+
+
+def test_a_row_with_nothing_to_compare_has_no_winner(backend_device):
+    codebook = codebook_of([[0, 0], [1, 9], [2, 0]], (1, 3), backend_device, stretch=np.array([3.0, 0]))
+    rows = torch.tensor([[np.nan, np.nan], [np.nan, 5], [1.2, 0]], dtype=torch.float64, device=backend_device)
+    match = search(rows, codebook, Wanted.RUNNER_UP, True)
+    assert match.neuron.tolist() == [[-1, -1], [-1, -1], [1, 2]]
+    assert match.distance[2].tolist() == pytest.approx([0.6, 2.4])
+
+
+@pytest.mark.parametrize("name", reference.awkward_tables(1, 1))
+def test_the_table_of_distances(device, name):
+    table = reference.awkward_tables(96, 5)[name]
+    for metric in ("euclidean", "manhattan", "chebyshev"):
+        found = distances(
+            torch.tensor(table[30:], device=device), codebook_of(table[:30], (5, 6), device, metric), False
+        )
+        np.testing.assert_allclose(
+            found.cpu(), reference.distances(table[30:], table[:30], metric), rtol=1e-8
+        )
+
+
+@pytest.mark.parametrize(
+    ("features", "gaps", "weighted"), [(1, False, False), (19, True, True), (40, False, True)]
+)
+def test_sums(backend_device, features, gaps, weighted):
+    rng = np.random.default_rng(4)
+    X, W = rng.normal(1e6, 1, (150, features)), rng.normal(1e6, 1, (9, features))
+    X[rng.random(X.shape) < 0.2 * gaps] = np.nan
+    neuron, strength = (
+        rng.integers(-1, 8, (150, 3)),
+        rng.normal(size=(150, 3)) if weighted else np.ones((150, 3)),
+    )
+    expected = np.zeros((9, 2 * features))
+    for (i, slot), j in np.ndenumerate(neuron):
+        if j >= 0:
+            force = strength[i, slot]
+            expected[j] += np.r_[np.nan_to_num(force * (X[i] - W[j])), abs(force) * ~np.isnan(X[i])]
+    rows, weights, neuron, strength = (
+        torch.tensor(v, device=backend_device) for v in (X, W, neuron, strength)
+    )
+    sums = sum_pulls(rows, weights, neuron, strength if weighted else None, gaps)
+    np.testing.assert_allclose(sums.cpu(), expected[:, : None if gaps else features + 1], atol=1e-9)
+
+
+def test_a_kernel_that_cannot_build_warns_once_and_falls_back(monkeypatch, recwarn):
+    def refuse(*_):
+        raise RuntimeError("no compiler")
+
+    monkeypatch.delenv("GSOM_BACKEND", raising=False)
+    monkeypatch.setattr(backends, "_broken", set())
+    monkeypatch.setattr("gsom.kernels.search.numba_backend.search", refuse)
+    table = reference.blobs(40, 3)
+    for _ in range(2):
+        assert_matches(table[9:], table[:9], (3, 3), "cpu", Wanted.WINNER)
+    assert ["no compiler" in str(warning.message) for warning in recwarn] == [True]
+
+
+def test_new_sizes_do_not_recompile_on_the_cpu():
+    from gsom.kernels.search import numba_backend
+
+    assert_matches(reference.blobs(9, 2), reference.blobs(4, 2), (2, 2), "cpu", Wanted.WINNER)
+    before = len(numba_backend._search.signatures)
+    assert_matches(
+        reference.blobs(50, 33), reference.blobs(30, 33), (5, 6), "cpu", Wanted.RIVALS, "manhattan"
+    )
+    assert len(numba_backend._search.signatures) == before > 0
