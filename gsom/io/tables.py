@@ -201,7 +201,7 @@ class _TextTable(Table):
             if "\n" in cells[-1]:
                 raise InputError(f"{self.path}: line {line} opens a quote that is not closed")
             raise InputError(
-                f"{self.path}: line {line} has {len(cells)} cells, but the table has {self._layout.width} columns"
+                f"{self.path}: line {line} has {len(cells)} cells instead of {self._layout.width}"
             )
 
     def _has_late_decimal_comma(self, cells: Cells, numbers: Sequence[int]) -> bool:
