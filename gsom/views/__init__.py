@@ -6,6 +6,14 @@ from importlib import import_module
 _HOMES = {
     "ProgressBar": "progress",
     "TensorBoard": "tensorboard",
+    "plot_clusters": "plots",
+    "plot_component": "plots",
+    "plot_components": "plots",
+    "plot_history": "plots",
+    "plot_hits": "plots",
+    "plot_labels": "plots",
+    "plot_overview": "plots",
+    "plot_u_matrix": "plots",
 }
 
 __all__ = [*_HOMES]

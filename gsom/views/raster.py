@@ -26,6 +26,7 @@ NO_VALUE_COLOUR = "#d4d4d4"
 _RAMP_LEVELS = 128
 _NO_VALUE, _BORDER, _OUTSIDE = 253, 254, 255  # places in the palette
 _LONGEST_SIDE = 8192
+_MOST_NAMES = 40
 _HEXAGON_RADIUS = 1 / math.sqrt(3)
 
 
@@ -62,9 +63,25 @@ def hits_layer(grid: Grid, hits: ArrayLike) -> Layer:
 
 
 def group_layer(title: str, grid: Grid, groups: ArrayLike) -> Layer:
-    """`groups` holds any sortable label for each neuron."""
-    names, places = np.unique(np.asarray(groups).reshape(grid.size), return_inverse=True)
-    return Layer(title, grid, places.astype(np.float64), GROUP_COLOURS, tuple(map(str, names)))
+    """`groups` holds any sortable label for each neuron. A masked neuron has none."""
+    labels = np.ma.ravel(groups)
+    values = np.full(grid.size, np.nan)
+    names, values[~np.ma.getmaskarray(labels)] = np.unique(labels.compressed(), return_inverse=True)
+    return Layer(title, grid, values, GROUP_COLOURS, tuple(map(str, names)))
+
+
+def name_places(layer: Layer) -> list[tuple[str, float, float]]:
+    """Each group's name, and the (x, y) of the neuron deepest inside it. Nothing if they would crowd."""
+    if layer.names is None or len(layer.names) > _MOST_NAMES:
+        return []
+    neighbours, groups = layer.grid.neighbours().numpy(), layer.values
+    alike = (groups[neighbours] == groups[:, None]) & (neighbours >= 0)
+    depth = np.ones(layer.grid.size)
+    for _ in range(min(max(layer.grid.shape), 30)):
+        depth += (depth[neighbours] * alike).sum(1)
+    positions = layer.grid.positions().tolist()
+    deepest = [int(np.argmax(depth * (groups == group))) for group in range(len(layer.names))]
+    return [(name, *positions[neuron]) for name, neuron in zip(layer.names, deepest, strict=True)]
 
 
 def bounds(grid: Grid) -> tuple[float, float, float, float]:

@@ -1,0 +1,178 @@
+"""`gsom train`."""
+
+import re
+import shlex
+import shutil
+import sysconfig
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from gsom.cli import options
+from gsom.cli.messages import say_facts, say_notes, say_table
+from gsom.errors import SettingError
+
+if TYPE_CHECKING:
+    from gsom.estimators.table_training import Plan
+    from gsom.io.columns import Choices
+    from gsom.io.tables import Table
+
+
+def _choice(names: str, about: str) -> Any:
+    return Option(metavar="NAME", help=f"{about}: {names}.")
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    shape: Annotated[str | None, Option(metavar="30x30", help="Rows x columns. [default: chosen]")] = None,
+    id_: options.Id = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="Learn to predict this column.")] = None,
+    task: Annotated[str | None, _choice("classify or regress", "Overrides how --label is read")] = None,
+    anomaly: Annotated[bool, Option("--anomaly", help="Learn these rows as normal, to flag others.")] = False,
+    false_alarm_rate: Annotated[float | None, Option(metavar="SHARE", help="[default: 0.01]")] = None,
+    per_neuron: Annotated[bool, Option("--per-neuron", help="An alarm threshold for each neuron.")] = False,
+    columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these as features.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
+    weight: Annotated[list[str] | None, Option(metavar="COLUMN=W", help="A feature's weight.")] = None,
+    sample_weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    scale: Annotated[str | None, _choice("standard (default), robust, unit, none", "Scaling")] = None,
+    topology: Annotated[str | None, _choice("rectangular (default), hexagonal", "The grid")] = None,
+    toroidal: Annotated[bool, Option("--toroidal", help="Join opposite edges.")] = False,
+    metric: Annotated[
+        str | None, _choice("euclidean (default), cosine, manhattan, chebyshev", "Distance")
+    ] = None,
+    neighborhood: Annotated[
+        str | None, _choice("gaussian (default), bubble, triangle, mexican_hat", "Pull")
+    ] = None,
+    init: Annotated[str | None, _choice("pca (default), sample, random", "Starting weights")] = None,
+    algorithm: Annotated[str | None, _choice("batch (default), online", "Training")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over all rows. [default: tuned]")] = None,
+    sigma: Annotated[float | None, Option(metavar="X", help="The neighbourhood's starting width.")] = None,
+    learning_rate: Annotated[float | None, Option(metavar="X", help="For online training.")] = None,
+    genetic: Annotated[bool, Option(help="Revive dead neurons by breeding.")] = True,
+    finish: Annotated[bool | None, Option(help="Polish the map at the end.")] = None,
+    topology_weight: Annotated[
+        float | None, Option(metavar="X", help="Higher: more order, looser fit.")
+    ] = None,
+    population: Annotated[int | None, Option(metavar="N", help="How many maps compete.")] = None,
+    target_error: Annotated[
+        float | None, Option(metavar="X", help="Grow the map until it fits so well.")
+    ] = None,
+    max_neurons: Annotated[int | None, Option(metavar="N", help="The limit of that growth.")] = None,
+    published: Annotated[bool, Option("--published", help="The paper's method, to the letter.")] = False,
+    strategy: Annotated[
+        str | None, _choice("roulette (default), in_turn, random, or an approach", "For --published")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="One seed gives one map.")] = 0,
+    device: options.Device = "auto",
+    log_dir: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For TensorBoard. [default: under runs/]")
+    ] = None,
+    log: Annotated[bool, Option(help="Log the run for TensorBoard.")] = True,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    skip: options.Skip = 0,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Train a map on a table.
+
+    A COLUMN is a name, or a number from 1. Every column of numbers is a feature unless it has another job.
+    """
+    options.require_output(out, data)
+    if strategy is not None and not published:
+        raise SettingError("--strategy needs --published")
+    if published and not genetic:
+        raise SettingError("--published is a genetic method, so it cannot go with --no-genetic")
+    if anomaly and task not in (None, "anomaly"):
+        raise SettingError(f"--anomaly cannot go with --task {task}")
+    given: dict[str, Any] = {
+        "shape": None if shape is None else _shape(shape),
+        "topology": topology,
+        "toroidal": toroidal or None,
+        "metric": metric,
+        "neighborhood": neighborhood,
+        "init": init,
+        "algorithm": algorithm,
+        "epochs": epochs,
+        "sigma": sigma,
+        "learning_rate": learning_rate,
+        "genetic": None if genetic else False,
+        "finish": finish,
+        "topology_weight": topology_weight,
+        "population": population,
+        "target_error": target_error,
+        "max_neurons": max_neurons,
+        "false_alarm_rate": false_alarm_rate,
+        "per_neuron": per_neuron or None,
+        "random_state": seed,
+        "device": device,
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    if scale is not None:
+        settings["scale"] = None if scale == "none" else scale
+    table = options.open_data(data, separator, decimal, header, skip, encoding)
+
+    from gsom.estimators.table_training import Plan
+    from gsom.io.columns import Choices
+
+    choices = Choices(id_, label, sample_weight, _names(columns, table), _names(ignore, table))
+    paper = (strategy or "roulette") if published else None
+    plan = Plan("anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())))
+    log_dir = log_dir or Path("runs", f"{out.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+    train_and_save(table, choices, plan, out, log_dir if log else None)
+
+
+def train_and_save(table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None) -> Any:
+    from gsom.estimators import table_training
+    from gsom.estimators.table_report import facts, training_facts
+    from gsom.io.columns import rows_to_train
+    from gsom.views.progress import ProgressBar
+    from gsom.views.tensorboard import TensorBoard
+
+    rows = rows_to_train(table, choices)
+    say_table(table, rows)
+    began = time.perf_counter()
+    listeners = [ProgressBar()] if log_dir is None else [TensorBoard(log_dir), ProgressBar()]
+    model = table_training.train(table, rows, plan, listeners)
+    seconds = time.perf_counter() - began
+    model.save(out)
+    say_notes(table)
+    summary = {name: fact for name, fact in facts(model).items() if name not in ("Model", "Features", "ID")}
+    if rows.label_numbers is not None and plan.task is None:
+        other = "regress" if hasattr(model, "classes_") else "classify"
+        summary["Label"] += f" (or pass --task {other})"
+    summary |= {**training_facts(model), "Saved": f"{out}, after {seconds:.1f} s of training"}
+    if log_dir is not None:
+        summary["Curves"] = _tensorboard_line(log_dir)
+    say_facts(summary)
+    return model
+
+
+def _tensorboard_line(log_dir: Path) -> str:
+    """A line to paste, which also works when gsom runs from an environment that is not activated."""
+    ours = shutil.which("tensorboard", path=sysconfig.get_path("scripts"))
+    program = ours if ours and ours != shutil.which("tensorboard") else "tensorboard"
+    return shlex.join([program, "--logdir", "runs" if log_dir.parts[:1] == ("runs",) else str(log_dir)])
+
+
+def _shape(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", text)):
+        raise SettingError(f"--shape must be rows x columns, such as 30x30, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _names(lists: list[str] | None, table: "Table") -> list[str]:
+    """Each item is one column, if there is one of that name, or else several between commas."""
+    return [name for item in lists or () for name in ([item] if item in table.names else item.split(","))]
+
+
+def _weight(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        raise SettingError(f"--weight must be COLUMN=NUMBER, not {text!r}") from None
