@@ -28,8 +28,10 @@ VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # float64 copies of rows, and di
 NEGLIGIBLE_STRENGTH = 1e-4  # a Gaussian falls below this at 4.3 sigma; farther neurons are not visited
 
 STAGES_IN_A_RUN = 40
-START_SIGMA_SHARE, END_SIGMA = 0.25, 0.3
-START_RATE, END_RATE = 0.5, 0.05
+# The best QE on seven public sets among 16 schedules, at about MiniSom's TE. Ending at sigma 0.3 with rates
+# of 0.5 to 0.05 roughly halved TE, and raised QE by a tenth.
+START_SIGMA_SHARE, END_SIGMA = 0.25, 0.15
+START_RATE, END_RATE = 0.8, 0.15
 
 
 class Chunk(NamedTuple):
@@ -154,8 +156,9 @@ class Frame:
             for start in range(0, len(rows if order is None else order), size):
                 span = slice(start, start + size)
                 values, usable = self._placed(_pick(rows, order, span))
-                gaps = values.isnan() & compared
-                mass = (usable & (gaps != compared).any(1)).double()
+                gapless = not values.is_cuda and not values.sum().isnan()  # a quick look, but a wait on CUDA
+                gaps = compared.new_zeros(len(values), 1) if gapless else values.isnan() & compared
+                mass = (usable & (gaps.sum(1) < compared.sum())).double()
                 if sample_weight is not None:
                     mass *= self._here(_pick(sample_weight, order, span))
                 is_partial = (gaps.any(1) & self.measure.unit_length).to(torch.int8)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -69,7 +70,7 @@ def test_compiled_loops_equal_the_definition_to_the_bit(monkeypatch, backend_dev
             "gsom.kernels.online.triton_backend.BLOCK", 8 if name in ("paper", "plain") else 16
         )
         maps = 2 if name in ("crossover", "plain") else 1
-        sizes = {"maps": maps, "rows": 4, "features": 9 if name == "plain" else 3}
+        sizes = {"maps": maps, "rows": 5, "features": 9 if name == "plain" else 3}
     else:
         sizes = {"maps": 3, "rows": 30, "features": 11}
     assert_equals_definition(monkeypatch, backend_device, *CASES[name], **sizes)
@@ -82,3 +83,11 @@ def test_the_smallest_maps_and_one_of_several_blocks(monkeypatch, backend_device
         pytest.skip("too slow in the interpreter")
     sizes = {"maps": 2, "rows": 4 if interpreted() else 24, "features": features}
     assert_equals_definition(monkeypatch, backend_device, grid, "euclidean", True, IN_TURN, **sizes)
+
+
+def test_the_triton_kernels_build_for_real_chips():
+    pytest.importorskip("triton")
+    script = Path(__file__).with_name("compile_online_kernels.py")
+    subprocess.run(
+        [sys.executable, script, "80", "90"], env=os.environ | {"TRITON_INTERPRET": "0"}, check=True
+    )

@@ -7,7 +7,8 @@ Every back end has two functions:
 
 They agree to the last bit, and have to: swapping a low mantissa bit with a high one turns a rounding
 difference into another map. So sums run over features in order, no product is fused with a sum, and a random
-draw is a hash of (seed, row number, neuron, purpose), which also takes no memory.
+draw is a hash of (seed, row number, neuron, purpose), which also takes no memory. The one exception
+is `numba_products`, which never breeds.
 """
 
 from typing import NamedTuple

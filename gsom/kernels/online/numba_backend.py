@@ -10,9 +10,12 @@ from numba import uint64
 from numpy import ndarray as Array
 from torch import Tensor
 
-from gsom.kernels.online.contract import Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.online.contract import SQUARES, Breeding, Measure, Population, Rows, Tables
 from gsom.kernels.online.numba_breeding import breed
-from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, rescale
+from gsom.kernels.online.numba_products import train_by_products
+from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, lowest, rescale
+
+WIDE, LARGE = 36, 14_000  # from this many features and weights on, matrix products were faster
 
 
 def train(
@@ -20,17 +23,38 @@ def train(
 ) -> None:
     reached = tables.strengths.any(3).numpy()
     repels = bool(tables.strengths.amin() < 0)
-    shared = _arrays(rows), _arrays(tables), _arrays(measure), reached, repels
+    maps, features, neurons = population.genes.shape
+    row_parts, shared = _arrays(rows), (_arrays(tables), _arrays(measure), reached, repels)
+    plain = breeding is None and measure.metric == SQUARES and not (measure.unit_length or repels)
+    by_products = plain and features >= WIDE and features * neurons >= LARGE and not rows.values.sum().isnan()
 
     def train_map(index: int) -> None:
-        # None lets Numba leave out the genetic step, which is most of the compile time.
-        own = None
-        if breeding is not None:
+        state = tuple(part[index] for part in _arrays(population))
+        if by_products:
+            _train_wide(state, row_parts, *shared)
+        elif breeding is None:
+            _train(state, row_parts, *shared, None)  # None lets Numba leave the genetic step uncompiled
+        else:
             seeds, slots, tally, *rest = _arrays(breeding)
-            own = (seeds[index], slots[index], tally[index], *rest)
-        _train(tuple(part[index] for part in _arrays(population)), *shared, own)
+            _train(state, row_parts, *shared, (seeds[index], slots[index], tally[index], *rest))
 
-    _each_map(train_map, len(population.genes))
+    _each_map(train_map, maps)
+
+
+def _train_wide(
+    state: tuple, rows: tuple, tables: tuple, measure: tuple, reached: Array, repels: bool
+) -> None:
+    """By products where they are exact enough, and by ever longer stretches of the row loop where not."""
+
+    def part(start: int, stop: int | None) -> tuple:
+        return *(column[start:stop] for column in rows[:-1]), 0
+
+    done, stretch = 0, 64
+    while done < len(rows[0]):
+        done += train_by_products(state, part(done, None), tables[1], reached, measure[0])
+        if done < len(rows[0]):
+            _train(state, part(done, done + stretch), tables, measure, reached, repels, None)
+            done, stretch = done + stretch, 2 * stretch
 
 
 def costs(genes: Tensor, rows: Rows, measure: Measure) -> Tensor:
@@ -68,7 +92,7 @@ def _train(
         if rate == 0:
             continue
         cost_of(genes, row, partial[index], measure, cost)
-        winner = _lowest(cost)
+        winner = lowest(cost.view(np.int64))
         parity, top, left = (
             winner // width % parities,
             height - 1 - winner // width,
@@ -108,18 +132,6 @@ def _train(
 def _all_costs(genes: Array, values: Array, partial: Array, measure: tuple, found: Array) -> None:
     for index in range(len(values)):
         cost_of(genes, values[index], partial[index], measure, found[index])
-
-
-@compiled
-def _lowest(cost: Array) -> int:
-    words = cost.view(np.int64)  # costs are not negative, so they sort like their bits, and that vectorises
-    least = words[0]
-    for n in range(len(words)):
-        least = min(least, words[n])
-    winner = 0
-    while words[uint64(winner)] != least:
-        winner += 1
-    return winner
 
 
 @compiled

@@ -69,3 +69,15 @@ def to_unit_length(genes: Array, row: Array, multipliers: Array, scratch: Array)
     band = uint64(0), uint64(genes.shape[1])
     inverse_length(genes, row, multipliers, band, scratch)
     rescale(genes, scratch, band)
+
+
+@compiled
+def lowest(words: Array) -> int:
+    """Takes costs viewed as integers: they sort the same, not being negative, and that vectorises."""
+    least = words[0]
+    for n in range(len(words)):
+        least = min(least, words[n])
+    winner = 0
+    while words[uint64(winner)] != least:
+        winner += 1
+    return winner

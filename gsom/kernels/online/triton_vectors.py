@@ -23,7 +23,7 @@ def inverse_length(
         value = tl.load(row + f)
         part = tl.load(columns + f * stride, mask, 0.0) * tl.load(multipliers + f)
         total += tl.where(value == value, part * part, 0.0)
-    return tl.where(total > 0, 1.0 / tl.sqrt(total), 1.0)
+    return 1.0 / tl.sqrt(tl.where(total > 0, total, 1.0))
 
 
 @triton.jit
