@@ -4,24 +4,23 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from gsom.errors import InputError, require_choice, require_count, require_number
-from gsom.ga.crossover import Children, blend, breed_at_cuts, breed_uniformly, stretch_crossover
+from gsom.ga import draws
+from gsom.ga.crossover import Children, blend, exchange, stretch_crossover
+from gsom.ga.draws import Dealer, Sigma
 from gsom.ga.encodings import Encoding, Reals
-from gsom.ga.mutation import (
-    Sigma,
-    flip_in_place,
-    gene_rate,
-    mantissa_flip,
-    mantissa_swap,
-    nudge_in_place,
-    require_sigma,
-)
-from gsom.ga.selection import contest, rank, roulette, stochastic_universal
+from gsom.ga.mutation import gene_rate, mantissa_flip, mantissa_swap, require_sigma
+from gsom.ga.selection import rank, roulette, stochastic_universal
+from gsom.kernels.backends import run
 
 Operator = Callable[..., Tensor]
 PairOperator = Callable[..., Children]
+
+# Tables are drawn this many generations ahead, as long as one has no more cells than the cache suits.
+_MOST_GENERATIONS_AHEAD = 32
+_MOST_CELLS_AHEAD = {"cpu": 2**16, "cuda": 2**22}
 
 
 class Breeder:
@@ -45,47 +44,51 @@ class Breeder:
         require_number("crossover_rate", crossover_rate, 0, 1)
         require_sigma("mutation_scale", mutation_scale)
         self._reals = encoding if isinstance(encoding, Reals) else None
-        self._crossover_rate, self._sigma = crossover_rate, mutation_scale
+        self._tournament_size, self._crossover_rate = tournament_size, crossover_rate
         self._mutation_rate = gene_rate("mutation_rate", mutation_rate, encoding.length)
+        self._sigma = mutation_scale
 
         selections: dict[str, Operator] = {
-            "tournament": partial(contest, size=tournament_size),
-            "roulette": roulette,
-            "stochastic_universal": stochastic_universal,
-            "rank": rank,
+            "tournament": self._hold_tournaments,
+            "roulette": partial(self._select_by, roulette),
+            "stochastic_universal": partial(self._select_by, stochastic_universal),
+            "rank": partial(self._select_by, rank),
         }
         crossovers: dict[str, Operator] = {
-            "uniform": breed_uniformly,
-            "one_point": partial(breed_at_cuts, points=1),
-            "multi_point": partial(breed_at_cuts, points=points),
-            "stretch": partial(self._cross_pairs, stretch_crossover),
+            "uniform": partial(self._exchange, "cross_by_mask", draws.masks, ()),
+            "one_point": partial(self._exchange, "cross_at_cuts", draws.cuts, (1,)),
+            "multi_point": partial(self._exchange, "cross_at_cuts", draws.cuts, (points,)),
+            "stretch": partial(self._cross_by, stretch_crossover),
         }
-        mutations: dict[str, Operator] = {"bit_flip": partial(flip_in_place, rate=self._mutation_rate)}
+        mutations: dict[str, Operator] = {"bit_flip": self._mutate_sites}
         if self._reals:
-            crossovers = {"blend": partial(self._cross_pairs, blend), **crossovers}
+            crossovers = {"blend": partial(self._cross_by, blend), **crossovers}
             mutations = {
-                "gaussian": partial(self._nudge, self._reals),
-                "mantissa_swap": partial(self._mutate_some, mantissa_swap),
-                "mantissa_flip": partial(self._mutate_some, mantissa_flip),
+                "gaussian": self._mutate_sites,
+                "mantissa_swap": partial(self._mutate_some_by, mantissa_swap),
+                "mantissa_flip": partial(self._mutate_some_by, mantissa_flip),
             }
         self.names: dict[str, object] = {"mutation_rate": self._mutation_rate}
-        self._select = self._pick("selection", selection, selections, self._select_checked)
-        self._cross = self._pick("crossover", crossover, crossovers, self._cross_pairs)
-        self._mutate = self._pick("mutation", mutation, mutations, self._mutate_all)
+        self._select = self._pick("selection", selection, selections, self._select_by)
+        self._cross = self._pick("crossover", crossover, crossovers, self._cross_by)
+        self._mutate = self._pick("mutation", mutation, mutations, self._mutate_by)
 
-    def __call__(self, pool: Tensor, scores: Tensor, generator: Generator) -> Tensor:
-        population = pool.shape[1]
-        parents = self._select(scores, population + population % 2, generator=generator)
+    def dealer(self, seed: int, pool: Tensor) -> Dealer:
+        """The source of random numbers for a run on pools of this size."""
+        widest = max(self._tournament_size, pool.shape[2] * max(self._mutation_rate, 1 / 64))
+        ahead = int(_MOST_CELLS_AHEAD[pool.device.type] / (widest * pool.shape[:2].numel()))
+        return Dealer(seed, min(max(ahead, 1), _MOST_GENERATIONS_AHEAD), pool.device)
+
+    def __call__(self, pool: Tensor, scores: Tensor, dealer: Dealer) -> Tensor:
+        searches, population = scores.shape
+        pairs = (population + 1) // 2
+        parents = self._select(scores, 2 * pairs, dealer)
+        children = self._cross(pool, parents, dealer)
         if self._crossover_rate < 1:
-            crossed = _chance(parents.chunk(2, dim=1)[0], self._crossover_rate, generator)
-            children = torch.where(
-                crossed.repeat(1, 2)[:, :population, None],
-                self._cross(pool, parents, generator=generator),
-                take(pool, parents[:, :population]),
-            )
-        else:
-            children = self._cross(pool, parents, generator=generator)
-        return self._mutate(children, generator=generator)
+            crossed = _chance((searches, pairs, 1), self._crossover_rate, dealer.generator("crossed"))
+            copies = take(pool, parents[:, :population])
+            children = torch.where(crossed.repeat(1, 2, 1)[:, :population], children, copies)
+        return self._mutate(children, dealer) if self._mutation_rate > 0 else children
 
     def _pick(self, kind: str, choice: object, named: dict[str, Operator], wrap: Operator) -> Operator:
         """The operator called `choice`, the first one for None, or the user's own, made safe by `wrap`."""
@@ -95,38 +98,51 @@ class Breeder:
         require_choice(f"{kind} for {'reals' if self._reals else 'bits'}", choice, named)
         return named[str(choice)]
 
-    def _select_checked(
-        self, select: Operator, scores: Tensor, count: int, *, generator: Generator
-    ) -> Tensor:
-        parents = select(scores, count, generator=generator)
+    def _hold_tournaments(self, scores: Tensor, count: int, dealer: Dealer) -> Tensor:
+        searches, population = scores.shape
+        contestants = dealer.deal(draws.integers, (searches, count, self._tournament_size), 0, population)
+        return run("breeding", "winners", scores.device, scores, contestants)
+
+    def _select_by(self, select: Operator, scores: Tensor, count: int, dealer: Dealer) -> Tensor:
+        parents = select(scores, count, generator=dealer.generator("selection"))
         everyone = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
         _require_like("selection", parents, everyone[:, :1].expand(-1, count))
         return everyone.gather(1, parents)  # torch checks the indices; the kernels do not
 
-    def _cross_pairs(
-        self, cross: PairOperator, pool: Tensor, parents: Tensor, *, generator: Generator
+    def _exchange(
+        self, kernel: str, draw: Operator, options: tuple, pool: Tensor, parents: Tensor, dealer: Dealer
     ) -> Tensor:
+        searches, count = parents.shape
+        return exchange(
+            kernel, pool, parents, dealer.deal(draw, (searches, count // 2), pool.shape[2], *options)
+        )
+
+    def _cross_by(self, cross: PairOperator, pool: Tensor, parents: Tensor, dealer: Dealer) -> Tensor:
         first, second = take(pool, parents).chunk(2, dim=1)
-        child, sibling = cross(first, second, generator=generator)
+        child, sibling = cross(first, second, generator=dealer.generator("crossover"))
         _require_like("crossover", child, first)
         _require_like("crossover", sibling, first)
         return self._bounded(torch.cat([child, sibling[:, : pool.shape[1] - child.shape[1]]], dim=1))
 
-    def _nudge(self, reals: Reals, children: Tensor, *, generator: Generator) -> Tensor:
-        limits = reals.limits(children.device)
-        return nudge_in_place(
-            children, sigma=self._sigma, rate=self._mutation_rate, limits=limits, generator=generator
-        )
+    def _mutate_sites(self, children: Tensor, dealer: Dealer) -> Tensor:
+        device, sites = children.device, dealer.deal(draws.sites, (), children.numel(), self._mutation_rate)
+        if self._reals:
+            steps = dealer.deal(draws.steps, sites.shape, self._sigma, children.dtype)
+            run("breeding", "nudge", device, children, sites, steps, self._reals.limits(device))
+        else:
+            run("breeding", "flip", device, children.view(torch.uint8), sites)
+        return children
 
-    def _mutate_all(self, mutate: Operator, children: Tensor, *, generator: Generator) -> Tensor:
-        mutants = mutate(children, generator=generator)
+    def _mutate_by(self, mutate: Operator, children: Tensor, dealer: Dealer) -> Tensor:
+        mutants = mutate(children, generator=dealer.generator("mutation"))
         _require_like("mutation", mutants, children)
         return self._bounded(mutants)
 
-    def _mutate_some(self, mutate: Operator, children: Tensor, *, generator: Generator) -> Tensor:
+    def _mutate_some_by(self, mutate: Operator, children: Tensor, dealer: Dealer) -> Tensor:
         """For operators that change one gene: hit as many chromosomes as the rate would hit genes."""
-        hit = _chance(children[..., :1], self._mutation_rate * children.shape[2], generator)
-        return self._bounded(torch.where(hit, mutate(children, generator=generator), children))
+        searches, population, genes = children.shape
+        hit = _chance((searches, population, 1), self._mutation_rate * genes, dealer.generator("mutated"))
+        return torch.where(hit, self._mutate_by(mutate, children, dealer), children)
 
     def _bounded(self, children: Tensor) -> Tensor:
         children = children.contiguous()
@@ -141,8 +157,8 @@ def take(pool: Tensor, rows: Tensor) -> Tensor:
     return pool.view(-1, length).index_select(0, rows.reshape(-1)).view(searches, -1, length)
 
 
-def _chance(like: Tensor, probability: float, generator: Generator) -> Tensor:
-    return torch.rand(like.shape, device=like.device, generator=generator) < probability
+def _chance(shape: tuple[int, ...], probability: float, generator: torch.Generator) -> Tensor:
+    return draws.reals(shape, 0, 1, torch.float32, generator) < probability
 
 
 def _require_like(kind: str, result: object, wanted: Tensor) -> None:

@@ -1,16 +1,11 @@
 """Crossing parents: two `(..., genes)` tensors in, two children of the same shape out."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Generator, Tensor
 
 from gsom.errors import InputError, require_count, require_number
 from gsom.ga import draws
 from gsom.kernels.backends import run
-from gsom.kernels.breeding.torch_backend import WORD_BITS
 from gsom.kernels.genes import exchange_stretch
 
 Children = tuple[Tensor, Tensor]
@@ -38,12 +33,16 @@ def one_point(first: Tensor, second: Tensor, *, generator: Generator) -> Childre
 def multi_point(first: Tensor, second: Tensor, *, points: int = 2, generator: Generator) -> Children:
     """Change sides at `points` different cuts, or at every cut if there are fewer."""
     require_count("points", points)
-    return _on_pairs(partial(breed_at_cuts, points=points, generator=generator), first, second)
+    _require_alike(first, second)
+    cuts = draws.cuts((1, first.shape[:-1].numel()), first.shape[-1], points, generator)
+    return _exchange_pairs("cross_at_cuts", first, second, cuts)
 
 
 def uniform(first: Tensor, second: Tensor, *, generator: Generator) -> Children:
     """Exchange each gene with probability one half."""
-    return _on_pairs(partial(breed_uniformly, generator=generator), first, second)
+    _require_alike(first, second)
+    masks = draws.masks((1, first.shape[:-1].numel()), first.shape[-1], generator)
+    return _exchange_pairs("cross_by_mask", first, second, masks)
 
 
 def blend(first: Tensor, second: Tensor, *, alpha: float = 0.5, generator: Generator) -> Children:
@@ -55,7 +54,7 @@ def blend(first: Tensor, second: Tensor, *, alpha: float = 0.5, generator: Gener
     require_number("alpha", alpha)
     if not first.is_floating_point():
         raise InputError(f"blend needs floating-point genes, not {first.dtype}")
-    shift = draws.reals(-alpha, 1 + alpha, first.shape, first.dtype, generator)
+    shift = draws.reals(first.shape, -alpha, 1 + alpha, first.dtype, generator)
     shift *= second - first
     return first + shift, second - shift
 
@@ -67,40 +66,18 @@ def stretch_crossover(first: Tensor, second: Tensor, *, generator: Generator) ->
     return exchange_stretch(first, second, start, last + 1)
 
 
-def breed_at_cuts(pool: Tensor, parents: Tensor, *, points: int, generator: Generator) -> Tensor:
-    """`multi_point` straight from a pool `(searches, population, genes)` into as many children.
-
-    The first half of the indices `parents`, `(searches, 2 * pairs)`, mates with the second half.
-    """
-    genes, shape = pool.shape[2], (parents.shape[0], parents.shape[1] // 2, 1)
-    places = max(1, genes - 1)  # with one gene, the only cut is past the end
-    # Floyd's sampling: every set of different cuts is equally likely.
-    first, *later = range(places - min(points, places) + 1, places + 1)
-    cuts = draws.integers(1, first + 1, shape, generator)
-    for highest in later:
-        cut = draws.integers(1, highest + 1, shape, generator)
-        cuts = torch.cat([cuts, cut.masked_fill_((cuts == cut).any(2, keepdim=True), highest)], dim=2)
-    return _exchange("cross_at_cuts", pool, parents, cuts.sort(2).values if later else cuts)
-
-
-def breed_uniformly(pool: Tensor, parents: Tensor, *, generator: Generator) -> Tensor:
-    """`uniform`, with the arguments of `breed_at_cuts`. One random draw decides 64 genes."""
-    shape = (parents.shape[0], parents.shape[1] // 2, math.ceil(pool.shape[2] / (2 * WORD_BITS)))
-    return _exchange("cross_by_mask", pool, parents, draws.words(shape, generator).view(torch.int32))
-
-
-def _exchange(kernel: str, pool: Tensor, parents: Tensor, table: Tensor) -> Tensor:
+def exchange(kernel: str, pool: Tensor, parents: Tensor, table: Tensor) -> Tensor:
+    """As many children as `pool` has chromosomes, by one of the two crossing kernels."""
     words = pool.view(_INTEGERS[pool.itemsize])
     return run("breeding", kernel, pool.device, words, parents, table, pool.shape[1]).view(pool.dtype)
 
 
-def _on_pairs(breed: Callable[[Tensor, Tensor], Tensor], first: Tensor, second: Tensor) -> Children:
-    _require_alike(first, second)
+def _exchange_pairs(kernel: str, first: Tensor, second: Tensor, table: Tensor) -> Children:
     if first.numel() == 0:
         return first.clone(), second.clone()
     pool = torch.stack([first, second]).detach().contiguous().view(1, -1, first.shape[-1])
-    children = breed(pool, torch.arange(pool.shape[1], device=pool.device).unsqueeze(0))
-    child, sibling = children.view(2, *first.shape)
+    parents = torch.arange(pool.shape[1], device=pool.device).unsqueeze(0)
+    child, sibling = exchange(kernel, pool, parents, table).view(2, *first.shape)
     return child, sibling
 
 

@@ -1,36 +1,115 @@
-"""Random tables. torch's CPU generator is slow, so a large table takes only its seed from it."""
+"""The random choices of the operators, as tables on the generator's device.
+
+Each function takes a leading `shape` first, so that `Dealer` can draw for many generations in one call.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
 from gsom.kernels.backends import run
+from gsom.kernels.breeding.torch_backend import WORD_BITS
 
-# Measured: below this, a call into the kernel costs more than it saves.
-_LEAST_FOR_KERNEL = 1500
+Shape = tuple[int, ...]
+Sigma = float | tuple[float, float]
 
-
-def integers(low: int, high: int, shape: tuple[int, ...], generator: Generator) -> Tensor:
-    """int64 in `[low, high)`, with `low` at least 0, on the generator's device."""
-    return _fill(torch.empty(shape, dtype=torch.int64, device=generator.device), low, high, generator)
-
-
-def reals(
-    low: float, high: float, shape: tuple[int, ...], dtype: torch.dtype, generator: Generator
-) -> Tensor:
-    """Uniform between `low` and `high`, on the generator's device."""
-    return _fill(torch.empty(shape, dtype=dtype, device=generator.device), low, high, generator)
+# Measured: torch's CPU generator takes 5 ns a number and the kernel 2 ns, but 30 µs to call.
+_LEAST_FOR_KERNEL = 10_000
 
 
-def words(shape: tuple[int, ...], generator: Generator) -> Tensor:
+class Dealer:
+    """The random numbers of a run. A generation's depend only on the seed and on its number.
+
+    That is all that resuming needs. Tables are drawn `block` generations ahead, which spares a small
+    generation most of its calls into torch.
+    """
+
+    def __init__(self, seed: int, block: int, device: torch.device) -> None:
+        self.generation = 0
+        self._seed, self._block, self._generator = seed, block, Generator(device)
+        self._tables: dict[object, tuple[int, tuple[Tensor, ...]]] = {}
+
+    def generator(self, purpose: str) -> Generator:
+        """A stream for one `purpose` in this generation."""
+        return self._seeded(purpose, self.generation)
+
+    def deal(self, draw: Callable[..., Tensor], shape: Shape, *arguments: Any) -> Tensor:
+        """This generation's table from `draw`, whose arguments must be the same throughout the run."""
+        block, place = divmod(self.generation, self._block)
+        if draw not in self._tables or self._tables[draw][0] != block:
+            tables = draw((self._block, *shape), *arguments, self._seeded(draw.__name__, block))
+            self._tables[draw] = block, tables.unbind()
+        return self._tables[draw][1][place]
+
+    def _seeded(self, purpose: str, number: int) -> Generator:
+        digest = hashlib.blake2b(f"{self._seed} {purpose} {number}".encode(), digest_size=8).digest()
+        return self._generator.manual_seed(int.from_bytes(digest))
+
+
+def integers(shape: Shape, low: int, high: int, generator: Generator) -> Tensor:
+    """int64 in `[low, high)`, with `low` at least 0."""
+    return _uniform(shape, low, high, torch.int64, generator)
+
+
+def reals(shape: Shape, low: float, high: float, dtype: torch.dtype, generator: Generator) -> Tensor:
+    """Uniform between `low` and `high`."""
+    return _uniform(shape, low, high, dtype, generator)
+
+
+def words(shape: Shape, generator: Generator) -> Tensor:
     """int64 with all 64 bits random."""
     table = torch.empty(shape, dtype=torch.int64, device=generator.device)
     return table.random_(-(2**63), None, generator=generator)
 
 
-def _fill(table: Tensor, low: float, high: float, generator: Generator) -> Tensor:
+def masks(shape: Shape, genes: int, generator: Generator) -> Tensor:
+    """`(*shape, n)` int32 words with a random bit for each of `genes`."""
+    return words((*shape, math.ceil(genes / (2 * WORD_BITS))), generator).view(torch.int32)
+
+
+def cuts(shape: Shape, genes: int, points: int, generator: Generator) -> Tensor:
+    """`(*shape, points)` different rising cuts, or all if there are fewer. One gene's is past its end."""
+    places = max(1, genes - 1)
+    # Floyd's sampling: every set of cuts is equally likely.
+    first, *later = range(places - min(points, places) + 1, places + 1)
+    chosen = integers((*shape, 1), 1, first + 1, generator)
+    for highest in later:
+        cut = integers((*shape, 1), 1, highest + 1, generator)
+        chosen = torch.cat([chosen, cut.masked_fill_((chosen == cut).any(-1, keepdim=True), highest)], -1)
+    return chosen.sort(-1).values if later else chosen
+
+
+def most_sites(length: int, rate: float) -> int:
+    """How many of `length` places can mutate. More would with a chance below 1e-11."""
+    return min(length + 1, math.ceil(length * rate + 7 * math.sqrt(length * rate) + 12))
+
+
+def sites(shape: Shape, length: int, rate: float, generator: Generator) -> Tensor:
+    """`(*shape, most_sites)` rising places, counted from 1, that mutate; those past `length` are void.
+
+    Geometric gaps hit each place independently, at a cost that follows the number of hits.
+    """
+    shares = reals((*shape, most_sites(length, rate)), 0, 1, torch.float64, generator)
+    gaps = shares.log_().div_(math.log1p(-min(rate, math.nextafter(1, 0)))).ceil_()
+    return gaps.clamp_(1, length + 1).long().cumsum_(-1)
+
+
+def steps(shape: Shape, sigma: Sigma, dtype: torch.dtype, generator: Generator) -> Tensor:
+    """Normal steps. Given a pair for `sigma`, each draws its own between the two, log-uniformly."""
+    normal = torch.randn(shape, dtype=dtype, device=generator.device, generator=generator)
+    if isinstance(sigma, tuple):
+        return normal.mul_(reals(shape, math.log(sigma[0]), math.log(sigma[1]), dtype, generator).exp_())
+    return normal.mul_(sigma)
+
+
+def _uniform(shape: Shape, low: float, high: float, dtype: torch.dtype, generator: Generator) -> Tensor:
+    table = torch.empty(shape, dtype=dtype, device=generator.device)
     if table.is_cpu and table.numel() >= _LEAST_FOR_KERNEL and table.itemsize >= 4:
-        seed = int(words((), generator))
-        run("breeding", "fill", table.device, table, seed, float(low), float(high - low))
+        run("breeding", "fill", table.device, table, int(words((), generator)), float(low), float(high - low))
         return table
     if table.is_floating_point():
         return table.uniform_(low, high, generator=generator)

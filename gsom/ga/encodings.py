@@ -98,7 +98,7 @@ class Reals(Encoding):
         return values.clamp_(lowest, highest)
 
     def sample(self, shape: tuple[int, ...], *, generator: Generator) -> Tensor:
-        shares = draws.reals(0, 1, (*shape, self.genes), self.dtype, generator)
+        shares = draws.reals((*shape, self.genes), 0, 1, self.dtype, generator)
         span, lowest, _ = self.limits(shares.device)
         return self.clamp(shares.mul_(span).add_(lowest))
 

@@ -11,8 +11,8 @@ from torch import Generator, Tensor
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
 from gsom.errors import InputError, SettingError, require_count
 from gsom.ga.breeder import Breeder, Operator, PairOperator, take
+from gsom.ga.draws import Sigma
 from gsom.ga.encodings import Encoding
-from gsom.ga.mutation import Sigma
 from gsom.ga.result import FIGURES, Result, checked_state
 from gsom.ga.scoring import Fitness, score
 from gsom.ga.stopping import Stopping
@@ -21,8 +21,6 @@ from gsom.records import Listener, listening
 
 _POPULATION = 256
 _CUDA_CHECK_EVERY = 8
-# An odd 64-bit stride, 2^64 over the golden ratio: the generations of nearby seeds never share a stream.
-_SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
 @torch.no_grad()
@@ -131,12 +129,12 @@ def evolve(
             scores = score(fitness, encoding, pool, searches, batch_size)
             top, elite = _fittest(pool, scores, elites)
             tracker.add(pool, scores, top, elite)
+        dealer = breed.dealer(seed, pool)
         while not (reason := stopping.reason(tracker)):
             if tracker.generations % check_every == 0:
                 tracker.report(last=False)
-            # A stream for each generation: the seed and the count are then all that resuming needs.
-            generator.manual_seed((seed + tracker.generations * _SEED_STRIDE) % 2**64)
-            pool = breed(pool, scores, generator)
+            dealer.generation = tracker.generations - 1
+            pool = breed(pool, scores, dealer)
             if elites:
                 pool[:, :elites] = elite
             scores = score(fitness, encoding, pool, searches, batch_size)

@@ -7,10 +7,9 @@ from torch import Generator, Tensor
 
 from gsom.errors import InputError, SettingError, require_number
 from gsom.ga import draws
+from gsom.ga.draws import Sigma
 from gsom.kernels.backends import run
 from gsom.kernels.genes import MANTISSA_BITS, flip_bit, swap_bits
-
-Sigma = float | tuple[float, float]
 
 
 def bit_flip(chromosomes: Tensor, *, rate: float | None = None, generator: Generator) -> Tensor:
@@ -18,7 +17,11 @@ def bit_flip(chromosomes: Tensor, *, rate: float | None = None, generator: Gener
     if chromosomes.dtype != torch.bool:
         raise InputError(f"bit_flip needs torch.bool genes, not {chromosomes.dtype}")
     rate = gene_rate("rate", rate, _genes(chromosomes))
-    return flip_in_place(_copy(chromosomes), rate=rate, generator=generator)
+    mutants = _copy(chromosomes)
+    if rate > 0:
+        sites = draws.sites((), mutants.numel(), rate, generator)
+        run("breeding", "flip", mutants.device, mutants.view(torch.uint8), sites)
+    return mutants
 
 
 def gaussian(
@@ -40,7 +43,12 @@ def gaussian(
     rate = gene_rate("rate", rate, _genes(chromosomes))
     limits = chromosomes.new_ones((3, chromosomes.shape[-1]))
     limits[1], limits[2] = low, high
-    return nudge_in_place(_copy(chromosomes), sigma=sigma, rate=rate, limits=limits, generator=generator)
+    mutants = _copy(chromosomes)
+    if rate > 0:
+        sites = draws.sites((), mutants.numel(), rate, generator)
+        steps = draws.steps(sites.shape, sigma, mutants.dtype, generator)
+        run("breeding", "nudge", mutants.device, mutants, sites, steps, limits)
+    return mutants
 
 
 def mantissa_swap(chromosomes: Tensor, *, generator: Generator) -> Tensor:
@@ -58,29 +66,6 @@ def mantissa_flip(chromosomes: Tensor, *, generator: Generator) -> Tensor:
     return flip_bit(chromosomes.double(), gene, bit).to(chromosomes.dtype)
 
 
-def flip_in_place(bits: Tensor, *, rate: float, generator: Generator) -> Tensor:
-    """`bit_flip`, unchecked, on a contiguous tensor."""
-    if rate > 0:
-        run("breeding", "flip", bits.device, bits.view(torch.uint8).view(-1), *_gaps(bits, rate, generator))
-    return bits
-
-
-def nudge_in_place(
-    values: Tensor, *, sigma: Sigma, rate: float, limits: Tensor, generator: Generator
-) -> Tensor:
-    """`gaussian`, unchecked, on a contiguous tensor. `limits` is `(3, genes)`: sigma's unit, low, high."""
-    if rate > 0:
-        gaps, mean_gap = _gaps(values, rate, generator)
-        steps = values.new_empty(len(gaps))
-        if isinstance(sigma, tuple):
-            steps.uniform_(math.log(sigma[0]), math.log(sigma[1]), generator=generator).exp_()
-            steps *= torch.empty_like(steps).normal_(generator=generator)
-        else:
-            steps.normal_(0, sigma, generator=generator)
-        run("breeding", "nudge", values.device, values.view(-1), gaps, mean_gap, steps, limits)
-    return values
-
-
 def gene_rate(name: str, rate: float | None, genes: int) -> float:
     """The checked chance that a gene mutates."""
     if rate is None:
@@ -94,15 +79,6 @@ def require_sigma(name: str, sigma: Sigma) -> None:
         require_number(name, end, exclusive=True)
     if isinstance(sigma, tuple) and (len(sigma) != 2 or sigma[0] > sigma[1]):
         raise SettingError(f"{name} must be a number or a rising pair, not {sigma!r}")
-
-
-def _gaps(genes: Tensor, rate: float, generator: Generator) -> tuple[Tensor, float]:
-    """Draws for the gaps between hits, and their scale. They run out with a chance below 1e-11."""
-    expected = genes.numel() * rate
-    count = min(genes.numel() + 1, math.ceil(expected + 7 * math.sqrt(expected) + 12))
-    return draws.reals(0, 1, (count,), torch.float64, generator), -1 / math.log1p(
-        -min(rate, math.nextafter(1, 0))
-    )
 
 
 def _genes(chromosomes: Tensor) -> int:

@@ -55,15 +55,9 @@ def tournament(fitness: Tensor, count: int, *, size: int = 2, generator: Generat
     require_count("count", count, 0)
     require_count("size", size)
     scores = comparable(fitness)
-    chosen = contest(scores.view(-1, scores.shape[-1]), count, size=size, generator=generator)
-    return chosen.view(*scores.shape[:-1], count)
-
-
-def contest(scores: Tensor, count: int, *, size: int, generator: Generator) -> Tensor:
-    """`tournament`, unchecked, on `comparable` scores `(searches, population)`."""
-    searches, population = scores.shape
-    contestants = draws.integers(0, population, (searches, count, size), generator)
-    return run("breeding", "winners", scores.device, scores, contestants)
+    flat = scores.view(-1, scores.shape[-1])
+    contestants = draws.integers((len(flat), count, size), 0, flat.shape[1], generator)
+    return run("breeding", "winners", flat.device, flat, contestants).view(*scores.shape[:-1], count)
 
 
 def comparable(fitness: Tensor) -> Tensor:

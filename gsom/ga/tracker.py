@@ -11,7 +11,7 @@ from gsom.ga.result import FIGURES
 from gsom.records import Record
 
 _MOST_PENDING_GENERATIONS = 64
-_MOST_PENDING_CELLS = 2**18
+_MOST_PENDING_CELLS = 2**16
 _DIVERSITY_SAMPLE = 256
 
 

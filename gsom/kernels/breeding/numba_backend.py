@@ -1,6 +1,5 @@
 """The breeding loops on the CPU. They are bound by memory, so one thread runs them."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,12 +31,12 @@ def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> T
     return _cross(_cross_by_mask, pool, parents, words, count)
 
 
-def flip(bits: Tensor, draws: Tensor, mean_gap: float) -> None:
-    _flip(bits.numpy(), np.log(draws.numpy()), mean_gap)
+def flip(bits: Tensor, sites: Tensor) -> None:
+    _flip(bits.numpy().ravel(), sites.numpy())
 
 
-def nudge(values: Tensor, draws: Tensor, mean_gap: float, steps: Tensor, limits: Tensor) -> None:
-    _nudge(values.numpy(), np.log(draws.numpy()), mean_gap, steps.numpy(), limits.numpy())
+def nudge(values: Tensor, sites: Tensor, steps: Tensor, limits: Tensor) -> None:
+    _nudge(values.numpy().ravel(), sites.numpy(), steps.numpy(), limits.numpy())
 
 
 def _cross(loop: Callable[..., None], pool: Tensor, parents: Tensor, table: Tensor, count: int) -> Tensor:
@@ -120,29 +119,16 @@ def _cross_by_mask(pool: np.ndarray, parents: np.ndarray, words: np.ndarray, chi
 
 
 @_compiled
-def _gap(logarithm: float, mean_gap: float, length: int) -> int:
-    return max(1, math.ceil(min(logarithm * -mean_gap, length + 1.0)))
+def _flip(bits: np.ndarray, sites: np.ndarray) -> None:
+    for site in sites:
+        if site <= len(bits):
+            bits[site - 1] ^= 1
 
 
 @_compiled
-def _flip(bits: np.ndarray, logarithms: np.ndarray, mean_gap: float) -> None:
-    place = -1
-    for logarithm in logarithms:
-        place += _gap(logarithm, mean_gap, len(bits))
-        if place >= len(bits):
-            return
-        bits[place] ^= 1
-
-
-@_compiled
-def _nudge(
-    values: np.ndarray, logarithms: np.ndarray, mean_gap: float, steps: np.ndarray, limits: np.ndarray
-) -> None:
-    place = -1
-    for hit in range(len(steps)):
-        place += _gap(logarithms[hit], mean_gap, len(values))
-        if place >= len(values):
-            return
-        gene = np.uint64(place) % np.uint64(limits.shape[1])
-        moved = values[place] + steps[hit] * limits[0, gene]
-        values[place] = min(max(moved, limits[1, gene]), limits[2, gene])
+def _nudge(values: np.ndarray, sites: np.ndarray, steps: np.ndarray, limits: np.ndarray) -> None:
+    for hit, site in enumerate(sites):
+        if site <= len(values):
+            gene = np.uint64(site - 1) % np.uint64(limits.shape[1])
+            moved = values[site - 1] + steps[hit] * limits[0, gene]
+            values[site - 1] = min(max(moved, limits[1, gene]), limits[2, gene])

@@ -49,32 +49,22 @@ def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> T
     return _exchange(pool, parents, swap, count)
 
 
-def flip(bits: Tensor, draws: Tensor, mean_gap: float) -> None:
-    """Flip, in place, the flat uint8 `bits` at `sites`."""
-    places = sites(draws, mean_gap, len(bits))
-    hit = torch.zeros(len(bits) + 1, dtype=torch.uint8, device=bits.device)
-    bits ^= hit.index_fill_(0, places.clamp_max_(len(bits) + 1) - 1, 1)[:-1]
+def flip(bits: Tensor, sites: Tensor) -> None:
+    """Flip uint8 `bits` in place at the rising flat `sites`, counted from 1. Those past the end are void."""
+    hit = bits.new_zeros(bits.numel() + 1)
+    bits ^= hit.index_fill_(0, sites.clamp_max(len(hit)) - 1, 1)[:-1].view_as(bits)
 
 
-def nudge(values: Tensor, draws: Tensor, mean_gap: float, steps: Tensor, limits: Tensor) -> None:
-    """Move, in place, the flat `values` at `sites`, each by its step.
+def nudge(values: Tensor, sites: Tensor, steps: Tensor, limits: Tensor) -> None:
+    """Move `values`, `(..., genes)`, in place at `sites` (as in `flip`), each by its step.
 
     `limits` is `(3, genes)`: the unit of a step, and the lowest and highest value, for each gene.
     """
-    places = sites(draws, mean_gap, len(values)).clamp_max_(len(values) + 1) - 1
+    padded = torch.nn.functional.pad(values.view(-1), (0, 1))
+    places = sites.clamp_max(len(padded)) - 1
     unit, low, high = limits[:, places % limits.shape[1]]
-    padded = torch.nn.functional.pad(values, (0, 1))
     padded[places] = (padded[places] + steps * unit).clamp(low, high)
-    values.copy_(padded[:-1])
-
-
-def sites(draws: Tensor, mean_gap: float, length: int) -> Tensor:
-    """The places that mutate, counted from 1; those past `length` are void.
-
-    Uniform float64 `draws` become geometric gaps. That hits each place independently, at a cost that
-    follows the number of hits.
-    """
-    return draws.log().mul_(-mean_gap).ceil_().clamp_(1, length + 1).cumsum(0, dtype=torch.int64)
+    values.copy_(padded[:-1].view_as(values))
 
 
 def _exchange(pool: Tensor, parents: Tensor, swap: Tensor, count: int) -> Tensor:

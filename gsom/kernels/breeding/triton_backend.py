@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gsom.kernels.breeding.torch_backend import WORD_BITS, fill, sites, winners
+from gsom.kernels.breeding.torch_backend import WORD_BITS, fill, winners
 
 __all__ = ["cross_at_cuts", "cross_by_mask", "fill", "flip", "nudge", "winners"]
 
@@ -22,17 +22,17 @@ def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> T
     return _cross(pool, parents, words, count, by_mask=True)
 
 
-def flip(bits: Tensor, draws: Tensor, mean_gap: float) -> None:
-    places, hits = sites(draws, mean_gap, len(bits)), len(draws)
+def flip(bits: Tensor, sites: Tensor) -> None:
+    hits = sites.numel()
     with torch.cuda.device_of(bits):
-        flip_kernel[(-(-hits // _SITES_A_PROGRAM),)](bits, places, len(bits), hits, _SITES_A_PROGRAM)
+        flip_kernel[(-(-hits // _SITES_A_PROGRAM),)](bits, sites, bits.numel(), hits, _SITES_A_PROGRAM)
 
 
-def nudge(values: Tensor, draws: Tensor, mean_gap: float, steps: Tensor, limits: Tensor) -> None:
-    places, hits = sites(draws, mean_gap, len(values)), len(draws)
+def nudge(values: Tensor, sites: Tensor, steps: Tensor, limits: Tensor) -> None:
+    hits = sites.numel()
     with torch.cuda.device_of(values):
         nudge_kernel[(-(-hits // _SITES_A_PROGRAM),)](
-            values, places, steps, limits, len(values), hits, limits.shape[1], _SITES_A_PROGRAM
+            values, sites, steps, limits, values.numel(), hits, limits.shape[1], _SITES_A_PROGRAM
         )
 
 
@@ -49,7 +49,7 @@ def _cross(pool: Tensor, parents: Tensor, table: Tensor, count: int, *, by_mask:
     return children
 
 
-@triton.jit(do_not_specialize=["all_pairs", "pairs", "population", "count"])
+@triton.jit(do_not_specialize=["table", "all_pairs", "pairs", "population", "count"])
 def cross_kernel(  # type: ignore[no-untyped-def]
     pool,
     parents,
@@ -91,23 +91,23 @@ def cross_kernel(  # type: ignore[no-untyped-def]
 
 
 @triton.jit
-def _block_of_sites(places, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def _block_of_sites(sites, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
     hit = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    place = tl.load(places + hit, mask=hit < hits, other=1) - 1
+    place = tl.load(sites + hit, mask=hit < hits, other=1) - 1
     return hit, place, (hit < hits) & (place < length)
 
 
-@triton.jit(do_not_specialize=["length", "hits"])
-def flip_kernel(bits, places, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
-    _, place, real = _block_of_sites(places, length, hits, BLOCK)
+@triton.jit(do_not_specialize=["sites", "length", "hits"])
+def flip_kernel(bits, sites, length, hits, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    _, place, real = _block_of_sites(sites, length, hits, BLOCK)
     tl.store(bits + place, tl.load(bits + place, mask=real, other=0) ^ 1, mask=real)
 
 
-@triton.jit(do_not_specialize=["length", "hits", "genes"])
+@triton.jit(do_not_specialize=["sites", "steps", "length", "hits", "genes"])
 def nudge_kernel(  # type: ignore[no-untyped-def]
-    values, places, steps, limits, length, hits, genes, BLOCK: tl.constexpr
+    values, sites, steps, limits, length, hits, genes, BLOCK: tl.constexpr
 ):
-    hit, place, real = _block_of_sites(places, length, hits, BLOCK)
+    hit, place, real = _block_of_sites(sites, length, hits, BLOCK)
     unit = limits + place % genes
     moved = tl.load(values + place, mask=real) + tl.load(steps + hit, mask=real) * tl.load(unit)
     bounded = tl.minimum(tl.maximum(moved, tl.load(unit + genes)), tl.load(unit + 2 * genes))
