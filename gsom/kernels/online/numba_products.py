@@ -9,13 +9,14 @@ moving only once. The result is the row loop's, up to float32 rounding of each s
 """
 
 import numpy as np
-from numba import float32, uint64
+from numpy import float32, uint64
 from numpy import ndarray as Array
 
 from gsom.kernels.online.numba_vectors import compiled, lowest
 
 # Squared distances below this share of a row's squared length keep under three digits in a float32 product.
 BLUR = 1e-4
+UNDERFLOW = 1e-30  # beside one wild neuron, all other distances may vanish
 
 
 def train_by_products(state: tuple, rows: tuple, strengths: Array, reached: Array, multipliers: Array) -> int:
@@ -85,7 +86,7 @@ def _train_block(
         own = between[k, k]
         for n in range(neurons):
             cost[k, n] = own - two * cost[k, n] + keep[n]
-        blurred, least, limit = 0, cost[k, lowest(cost[k].view(np.int32))], float32(BLUR * own)
+        blurred, least, limit = 0, cost[k, lowest(cost[k].view(np.int32))], float32(BLUR * own + UNDERFLOW)
         for n in range(neurons):
             blurred += cost[k, n] < limit
         # A neuron or two may sit on a repeated row. Far from the others, they may stand for a whole group.

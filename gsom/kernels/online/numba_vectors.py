@@ -36,7 +36,7 @@ def cost_of(genes: Array, row: Array, partial: int, measure: tuple, cost: Array)
 
 
 @compiled
-def _feature(row: Array, multipliers: Array, feature: int) -> tuple[int, float, float]:
+def _feature(row: Array, multipliers: Array, feature: int) -> tuple[np.uint64, float, float]:
     """Index, value and multiplier; a gap, or a feature past the end, counts for nothing."""
     if feature >= len(row) or np.isnan(row[feature]):
         return uint64(0), 0.0, 0.0
