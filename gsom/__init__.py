@@ -6,8 +6,11 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `gsom --help` does not wait for torch.
 _HOMES = {
+    "EvolvingFuzzyKohonen": "estimators.evolving",
+    "FuzzyCMeans": "estimators.fuzzy_c_means",
     "Grid": "grid",
     "GsomError": "errors",
+    "GeneticSearchCV": "estimators.search",
     "Genetics": "maps.genetics",
     "Listener": "records",
     "SOM": "estimators.som",

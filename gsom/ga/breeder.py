@@ -145,7 +145,7 @@ class Breeder:
         return torch.where(hit, self._mutate_by(mutate, children, dealer), children)
 
     def _bounded(self, children: Tensor) -> Tensor:
-        children = children.contiguous()
+        children = children.detach().contiguous()
         return self._reals.clamp(children) if self._reals else children
 
 

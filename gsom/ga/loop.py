@@ -23,7 +23,6 @@ _POPULATION = 256
 _CUDA_CHECK_EVERY = 8
 
 
-@torch.no_grad()
 def evolve(
     fitness: Fitness,
     encoding: Encoding,
@@ -190,7 +189,7 @@ def _fittest(pool: Tensor, scores: Tensor, elites: int) -> tuple[Tensor, Tensor]
 def _result(state: dict[str, Tensor], encoding: Encoding, reason: str) -> Result:
     generations, best_fitness = len(state["best"]), state["best"][-1]
     if best_fitness.is_floating_point() and (best_fitness == -math.inf).any():
-        warnings.warn("a search saw no fitness but NaN or -inf, so its best is arbitrary", stacklevel=4)
+        warnings.warn("a search saw no fitness but NaN or -inf, so its best is arbitrary", RuntimeWarning, stacklevel=3)
     return Result(
         best=encoding.decode(state["champion"]),
         best_fitness=best_fitness,

@@ -1,0 +1,83 @@
+"""A module's trainable weights as one chromosome, and a whole population of them in one forward pass."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from gsom.errors import InputError
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+Inputs = Tensor | tuple[Tensor, ...]
+
+
+class Genome:
+    """Lays the weights of `module` end to end. Frozen ones are left out, and tied ones appear once."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+        self.parameters = {name: value for name, value in module.named_parameters() if value.requires_grad}
+        if not self.parameters:
+            raise InputError("the module has no trainable weights")
+        if any(nn.parameter.is_lazy(value) for value in self.parameters.values()):
+            raise InputError("the module's lazy layers have no weights yet; run it once first")
+        if not all(value.is_floating_point() for value in self.parameters.values()):
+            raise InputError("the module's trainable weights must be real floating-point numbers")
+        self._sizes = [value.numel() for value in self.parameters.values()]
+        self.genes = sum(self._sizes)
+        self._batched = True
+
+    def read(self) -> Tensor:
+        """The module's present weights, `(genes,)`."""
+        return torch.cat([value.detach().flatten() for value in self.parameters.values()])
+
+    @torch.no_grad()
+    def write(self, chromosome: Tensor) -> None:
+        """Copy `chromosome`, `(genes,)`, into the module."""
+        for name, value in self._split(chromosome).items():
+            self.parameters[name].copy_(value)
+
+    def losses(self, chromosomes: Tensor, loss: Loss, inputs: Inputs, targets: Tensor) -> Tensor:
+        """The mean loss, `(...)`, of each of `chromosomes`, `(..., genes)`, with the module in eval mode."""
+
+        def one_loss(weights: dict[str, Tensor]) -> Tensor:
+            return loss(functional_call(self.module, weights, inputs), targets).mean()
+
+        population = chromosomes.flatten(0, -2) if chromosomes.ndim > 1 else chromosomes[None]
+        with in_mode(self.module, training=False):
+            refusal = None
+            if self._batched:
+                try:
+                    return vmap(one_loss)(self._split(population)).view(chromosomes.shape[:-1])
+                except torch.OutOfMemoryError:
+                    raise
+                except RuntimeError as error:
+                    refusal = str(error).partition("\n")[0]
+            # A real fault in the module or the loss is raised again here, and more plainly.
+            losses = torch.stack([one_loss(self._split(chromosome)) for chromosome in population])
+        if refusal is not None:
+            self._batched = False
+            message = f"torch.func cannot batch this module ({refusal}); scoring one by one, which is slower"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return losses.view(chromosomes.shape[:-1])
+
+    def _split(self, chromosomes: Tensor) -> dict[str, Tensor]:
+        if chromosomes.shape[-1] != self.genes:
+            raise InputError(f"the module has {self.genes} trainable weights, not {chromosomes.shape[-1]}")
+        parts = zip(self.parameters.items(), chromosomes.split(self._sizes, dim=-1), strict=True)
+        return {name: part.reshape((*part.shape[:-1], *like.shape)).to(like) for (name, like), part in parts}
+
+
+@contextmanager
+def in_mode(module: nn.Module, *, training: bool) -> Iterator[None]:
+    """Switch every layer to training or eval mode, and each back to its own afterwards."""
+    modes = {layer: layer.training for layer in module.modules()}
+    module.train(training)
+    try:
+        yield
+    finally:
+        for layer, mode in modes.items():
+            layer.training = mode

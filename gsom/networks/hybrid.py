@@ -1,0 +1,236 @@
+"""Genetic start, gradient finish: evolution finds a module's first weights, and backpropagation goes on."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gsom import ga
+from gsom.devices import Seed, make_generator
+from gsom.errors import InputError, require_count, require_number
+from gsom.networks.genome import Genome, Inputs, Loss, in_mode
+
+MakeOptimizer = Callable[..., torch.optim.Optimizer]
+
+# A guess at the activations that one forward pass may hold: 256 MB of float32 for its widest layer.
+_MOST_ACTIVATIONS = 2**26
+# The first generation's layers are this many times as wide in spread as 1 / sqrt(fan-in).
+_GAINS = (0.5, 4.0)
+# The textbook's bound. A wider one does not widen the first generation or the mutations.
+_REACH = 10.0
+
+
+@dataclass(frozen=True)
+class Training:
+    """What `train` did: the genetic `start`, whose fitness is minus the loss, and the finish's `losses`."""
+
+    start: ga.Result
+    losses: Tensor
+
+
+def train(
+    module: nn.Module,
+    loss: Loss,
+    inputs: Inputs,
+    targets: Tensor,
+    *,
+    bound: float = 10.0,
+    steps: int = 500,
+    learning_rate: float = 0.01,
+    optimizer: MakeOptimizer = torch.optim.Adam,
+    random_state: Seed = 0,
+    **options: Any,
+) -> Training:
+    """`genetic_start` with `options`, then `gradient_finish`. The module's weights change in place."""
+    require_count("steps", steps, 0)
+    require_number("learning_rate", learning_rate, exclusive=True)
+    shared: dict[str, Any] = {"bound": bound, "random_state": random_state}
+    with _restored_on_failure(module):
+        start = genetic_start(module, loss, inputs, targets, **shared, **options)
+        losses = gradient_finish(
+            module,
+            loss,
+            inputs,
+            targets,
+            steps=steps,
+            learning_rate=learning_rate,
+            optimizer=optimizer,
+            **shared,
+        )
+    return Training(start, losses)
+
+
+@torch.no_grad()
+def genetic_start(
+    module: nn.Module,
+    loss: Loss,
+    inputs: Inputs,
+    targets: Tensor,
+    *,
+    bound: float = 10.0,
+    population: int = 64,
+    generations: int = 20,
+    initial: Any = None,
+    batch_size: int | None = None,
+    random_state: Seed = 0,
+    **options: Any,
+) -> ga.Result:
+    """Evolve the trainable weights of `module` within `[-bound, bound]`, and load the best into it.
+
+    Fitness is minus `loss(module(inputs), targets)`; a tuple of `inputs` is passed as several arguments.
+    Unless `initial` is given, the first generation is the module's own weights and random ones.
+    `batch_size` chromosomes share a forward pass: by default all, memory permitting.
+    Other `options` go to `gsom.ga.evolve`.
+    """
+    require_number("bound", bound, exclusive=True)
+    require_count("population", population, 2)
+    genome = Genome(module)
+    own = genome.read()
+    encoding = ga.Reals(genome.genes, -bound, bound, dtype=torch.promote_types(own.dtype, torch.float32))
+    generator = make_generator(random_state, own.device)
+    seed = int(torch.randint(2**62, (), generator=generator, device=own.device))
+    reach = min(bound, _REACH)
+    tuned = {"tournament_size": 4, "mutation_scale": (0.003 * reach / bound, 0.5 * reach / bound)}
+    if initial is None:
+        initial = encoding.clamp(_first_generation(genome, population, reach, generator).to(encoding.dtype))
+    if batch_size is None:
+        batch_size = max(1, _MOST_ACTIVATIONS // _activations(genome, inputs))
+    result = ga.evolve(
+        lambda chromosomes: -genome.losses(chromosomes, loss, inputs, targets),
+        encoding,
+        population=population,
+        generations=generations,
+        initial=initial,
+        batch_size=batch_size,
+        random_state=seed,
+        **{"device": own.device, **tuned, **options},
+    )
+    if not result.best_fitness.max().isfinite():
+        raise InputError("the loss is NaN or infinite for every chromosome; look for gaps in the data")
+    genome.write(result.best.reshape(-1, genome.genes)[result.best_fitness.argmax()])
+    return result
+
+
+def gradient_finish(
+    module: nn.Module,
+    loss: Loss,
+    inputs: Inputs,
+    targets: Tensor,
+    *,
+    steps: int = 500,
+    learning_rate: float = 0.01,
+    bound: float = 10.0,
+    optimizer: MakeOptimizer = torch.optim.Adam,
+    random_state: Seed = 0,
+) -> Tensor:
+    """Backpropagate on all rows, keeping weights within `bound`. Returns the loss before each step and last.
+
+    The module is left with the weights of the lowest of these `(steps + 1,)` losses. `optimizer` is called
+    with the weights and `lr`. Dropout draws from `random_state`, and the global generator is left as it was.
+    """
+    require_count("steps", steps, 0)
+    require_number("learning_rate", learning_rate, exclusive=True)
+    require_number("bound", bound, exclusive=True)
+    genome = Genome(module)
+    weights, best = list(genome.parameters.values()), genome.read()
+    descent = optimizer(weights, lr=learning_rate)
+    arguments = inputs if isinstance(inputs, tuple) else (inputs,)
+    losses: list[Tensor] = []
+    lowest = torch.tensor(math.inf, device=best.device)
+
+    def measure() -> Tensor:
+        descent.zero_grad()
+        value = loss(module(*arguments), targets).mean()
+        value.backward()
+        return value.detach()
+
+    with (
+        _restored_on_failure(module),
+        _private_randomness(random_state, best.device),
+        in_mode(module, training=True),
+        torch.enable_grad(),
+    ):
+        for step in range(steps + 1):
+            _clamp(weights, bound)
+            present = genome.read()
+            value = descent.step(measure) if step < steps else measure()  # type: ignore[arg-type]
+            losses.append(torch.as_tensor(value))
+            best, lowest = torch.where(value < lowest, present, best), lowest.fmin(losses[-1])
+        descent.zero_grad()
+        if not lowest.isfinite():
+            raise InputError("the loss is NaN or infinite at every step; look for gaps in the data")
+    genome.write(best)
+    return torch.stack(losses)
+
+
+def _first_generation(genome: Genome, population: int, reach: float, generator: torch.Generator) -> Tensor:
+    """A network with few weights draws them across the range. That would saturate a larger one."""
+    own, shape = genome.read(), (population - 1, genome.genes)
+    if genome.genes <= population // 2:
+        return torch.cat([own[None], own.new_empty(shape).uniform_(-reach, reach, generator=generator)])
+    centres, spreads = [], []
+    for value in genome.parameters.values():
+        # Vectors may be biases or the gains of a norm, so they stay near their own values.
+        matrix = value.ndim > 1 and value.numel() > 0
+        centres.append(own.new_zeros(value.numel()) if matrix else value.detach().flatten())
+        spreads.append(own.new_full((value.numel(),), value[0].numel() ** -0.5 if matrix else 0.1))
+    gains = _GAINS[0] * (_GAINS[1] / _GAINS[0]) ** torch.linspace(0, 1, shape[0], device=own.device)[:, None]
+    noise = torch.randn(shape, device=own.device, generator=generator)
+    return torch.cat([own[None], torch.cat(centres) + noise * gains * torch.cat(spreads)])
+
+
+def _activations(genome: Genome, inputs: Inputs) -> int:
+    """The size of the largest output of any layer, for one chromosome."""
+    sizes = [genome.genes]
+
+    def note(_layer: nn.Module, _arguments: object, output: object) -> None:
+        sizes.extend(
+            part.numel()
+            for part in (output if isinstance(output, tuple) else (output,))
+            if torch.is_tensor(part)
+        )
+
+    layers = (layer for layer in genome.module.modules() if not isinstance(layer, torch.jit.ScriptModule))
+    hooks = [layer.register_forward_hook(note) for layer in layers]
+    try:
+        with in_mode(genome.module, training=False):
+            genome.module(*(inputs if isinstance(inputs, tuple) else (inputs,)))
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return max(sizes)
+
+
+@torch.no_grad()
+def _clamp(weights: Iterable[Tensor], bound: float) -> None:
+    for value in weights:
+        value.clamp_(-bound, bound)
+
+
+@contextmanager
+def _private_randomness(random_state: Seed, device: torch.device) -> Iterator[None]:
+    """Dropout takes no generator, so the global one is lent a private state and then put back."""
+    state = make_generator(random_state, device).get_state()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        if device.type == "cuda":
+            torch.cuda.set_rng_state(state, device)
+        else:
+            torch.set_rng_state(state)
+        yield
+
+
+@contextmanager
+def _restored_on_failure(module: nn.Module) -> Iterator[None]:
+    """A run that is refused or breaks leaves the module's weights and buffers as they were."""
+    tensors = [*Genome(module).parameters.values(), *module.buffers()]
+    before = [value.detach().clone() for value in tensors]
+    try:
+        yield
+    except Exception:
+        for value, saved in zip(tensors, before, strict=True):
+            value.detach().copy_(saved)
+        raise
