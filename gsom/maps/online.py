@@ -26,10 +26,13 @@ from gsom.kernels.online.contract import (
 METRICS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # float64 copies of rows, and distances
 NEGLIGIBLE_STRENGTH = 1e-4  # a Gaussian falls below this at 4.3 sigma; farther neurons are not visited
+# All negative strengths together, as a share of the positive ones. A full Mexican hat (1) left 96% of a map's
+# neurons dead, 0.25 left 57%, and 0.05 about as many as a Gaussian.
+MOST_PUSH = 0.05
 
 STAGES_IN_A_RUN = 40
-# The best QE on seven public sets among 16 schedules, at about MiniSom's TE. Ending at sigma 0.3 with rates
-# of 0.5 to 0.05 roughly halved TE, and raised QE by a tenth.
+# Of 16 schedules tried, this one beat MiniSom's QE on all of seven public sets, at about its TE. Ending at
+# sigma 0.3, with rates from 0.5 to 0.05, roughly halved TE and raised QE by a tenth.
 START_SIGMA_SHARE, END_SIGMA = 0.25, 0.15
 START_RATE, END_RATE = 0.8, 0.15
 
@@ -200,8 +203,7 @@ class Epoch:
         last = genes.new_full((len(genes), 2), -1, dtype=torch.int64)
         self.population = Population(genes, won, last, torch.stack(genes.aminmax(dim=2), 1))
         squared = _squared_distances_by_offset(grid, genes.device)
-        strengths = torch.stack([stage.neighborhood(squared) for stage in stages]).double()
-        self.tables = Tables(squared, torch.where(strengths.abs() < NEGLIGIBLE_STRENGTH, 0, strengths))
+        self.tables = Tables(squared, _strengths(stages, squared))
         self.rates = genes.new_tensor([stage.rate for stage in stages])
 
     def train(self, chunks: Iterable[Chunk], row_count: int, breeding: Breeding | None = None) -> None:
@@ -219,6 +221,14 @@ class Epoch:
 
 def _pick(source: Tensor, order: Tensor | None, span: slice) -> Tensor:
     return source[span] if order is None else source.index_select(0, order[span].to(source.device))
+
+
+def _strengths(stages: Sequence[Stage], squared_distances: Tensor) -> Tensor:
+    strengths = torch.stack([stage.neighborhood(squared_distances) for stage in stages]).double()
+    pull, push = strengths.clamp(min=0), strengths.neg().clamp_(min=0)
+    damping = MOST_PUSH * pull.sum((2, 3), keepdim=True) / push.sum((2, 3), keepdim=True)
+    strengths = pull - push * damping.nan_to_num_(1).clamp_(max=1)
+    return torch.where(strengths.abs() < NEGLIGIBLE_STRENGTH, 0, strengths)
 
 
 @lru_cache(maxsize=4)

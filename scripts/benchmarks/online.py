@@ -13,6 +13,7 @@ from gsom.devices import make_generator
 from gsom.grid import Grid
 from gsom.maps import online, published
 from gsom.maps.genetics import Genetics
+from gsom.maps.neighborhoods import strength
 from gsom.maps.online import Chunk, Space
 from gsom.maps.wheel import Wheel
 
@@ -20,14 +21,10 @@ EPOCHS = 10
 SETS = ("letter", "satellite", "segment", "mnist_5k", "nsl_kdd", "sipu_a3", "fcps_chainlink")
 
 
-def gaussian(squared_distance: torch.Tensor, sigma: float) -> torch.Tensor:
-    return (squared_distance / (-2 * sigma**2)).exp()
-
-
 def train(weights: torch.Tensor, rows: torch.Tensor, grid: Grid, *, paper: bool = False) -> torch.Tensor:
     generator = make_generator(0, rows.device)
     wheel = Wheel.start(Genetics.published(), rows.device, len(weights))
-    schedule = published.Schedule() if paper else online.Schedule(gaussian)
+    schedule = published.Schedule() if paper else online.Schedule(partial(strength, "gaussian"))
     step = partial(published.train_epoch, wheel=wheel, generator=generator) if paper else online.train_epoch
     for epoch in range(EPOCHS):
         chunks = [Chunk(rows, order=torch.randperm(len(rows), generator=generator, device=rows.device))]
@@ -74,7 +71,7 @@ def populations(device: str) -> None:
 options = parser(__doc__)
 options.add_argument("--data", type=Path, help="folder of NAME.npz files; without it, time populations")
 options.add_argument("--sets", nargs="+", default=SETS)
-options.add_argument("--rows", type=int, default=5000, help="at most this many of each set")
+options.add_argument("--rows", type=int, default=4000, help="at most this many of each set")
 arguments = options.parse_args()
 print_machine(arguments.device)
 if arguments.data:

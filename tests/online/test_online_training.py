@@ -9,14 +9,12 @@ import torch
 from gsom.errors import SettingError
 from gsom.grid import Grid
 from gsom.maps import online
+from gsom.maps.neighborhoods import WIDTHS, strength
 from gsom.maps.online import Chunk, Schedule, Space, Stage, train_epoch
 from gsom.maps.published import cut_off_gaussian
 
 ORDERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
-
-
-def gaussian(squared_distance, sigma):
-    return (squared_distance / (-2 * sigma**2)).exp()
+gaussian = partial(strength, "gaussian")
 
 
 def normal(*shape, seed=0):
@@ -40,9 +38,9 @@ def brute_force(weights, rows, grid, stage, metric, multipliers):
     return torch.from_numpy(weights)
 
 
-def fit(weights, rows, grid, space, epochs=3, strength=gaussian):
+def fit(weights, rows, grid, space, epochs=3, shape=gaussian):
     for epoch in range(epochs):
-        stages = Schedule(strength).stages(grid, epoch, epochs)
+        stages = Schedule(shape).stages(grid, epoch, epochs)
         weights = train_epoch(weights, [Chunk(rows)], len(rows), grid, stages, space)
     return weights
 
@@ -169,6 +167,15 @@ def test_the_default_schedule_spreads_a_chain_evenly_over_a_line(device):
     found = fit(normal(1, 10, 1).to(device), rows, Grid(1, 10), Space(), epochs=10).flatten().cpu()
     assert found.diff().sign().sum().abs() == 9
     assert (rows - found).abs().amin(1).mean() < 0.028  # the optimum is 0.025
+
+
+@pytest.mark.parametrize("name", WIDTHS)
+def test_every_neighbourhood_covers_a_square(device, name):
+    rows, weights = torch.special.ndtr(normal(800, 2)), normal(1, 36, 2, seed=1).to(device) * 0.1 + 0.5
+    found = fit(weights, rows, Grid(6, 6), Space(), 10, partial(strength, name))[0].cpu()
+    distances, winners = torch.cdist(rows, found).min(1)
+    assert len(winners.unique()) == 36
+    assert distances.mean() < 0.067  # a regular lattice gives 0.064
 
 
 @pytest.mark.parametrize("settings", [{"sigma": (0, 1)}, {"sigma": (None, -1)}, {"rate": (1.5, 0.1)}])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from gsom.kernels.online.contract import SQUARES, Breeding, Measure, Population, Rows, Tables
 from gsom.kernels.online.numba_breeding import breed
-from gsom.kernels.online.numba_products import train_by_products
+from gsom.kernels.online.numba_products import one_blas_thread, train_by_products
 from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, lowest, rescale
 
 WIDE, LARGE = 36, 14_000  # from this many features and weights on, matrix products were faster
@@ -38,7 +39,8 @@ def train(
             seeds, slots, tally, *rest = _arrays(breeding)
             _train(state, row_parts, *shared, (seeds[index], slots[index], tally[index], *rest))
 
-    _each_map(train_map, maps)
+    with one_blas_thread() if by_products else nullcontext():
+        _each_map(train_map, maps)
 
 
 def _train_wide(

@@ -8,6 +8,10 @@ So the winners of a block of rows follow, in order, from distances taken before 
 moving only once. The result is the row loop's, up to float32 rounding of each step.
 """
 
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
 import numpy as np
 from numpy import float32, uint64
 from numpy import ndarray as Array
@@ -17,6 +21,19 @@ from gsom.kernels.online.numba_vectors import compiled, lowest
 # Squared distances below this share of a row's squared length keep under three digits in a float32 product.
 BLUR = 1e-4
 UNDERFLOW = 1e-30  # beside one wild neuron, all other distances may vanish
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Products this small gained nothing from threads, whose spinning halved the speed of torch's own."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  # loads the BLAS that Numba calls, so that it is found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def train_by_products(state: tuple, rows: tuple, strengths: Array, reached: Array, multipliers: Array) -> int:
