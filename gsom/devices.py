@@ -37,3 +37,11 @@ def make_generator(random_state: Seed, device: torch.device) -> torch.Generator:
         require_count("random_state", random_state, 0, 2**63 - 1)
         generator.manual_seed(int(random_state))
     return generator
+
+
+def spawn(generator: torch.Generator, device: torch.device) -> torch.Generator:
+    """A generator on `device` whose numbers follow from the state of `generator`."""
+    if generator.device.type == device.type:
+        return generator
+    seed = torch.randint(2**62, (), device=generator.device, generator=generator)
+    return torch.Generator(device).manual_seed(int(seed))

@@ -79,13 +79,26 @@ class Grid:
         (row, along), (other_row, other_along) = self.coordinates(first), self.coordinates(second)
         return self.squared_gap_across(row - other_row) + self.squared_gap_along(along - other_along)
 
-    def neighbours(self, device: torch.device = CPU) -> Tensor:
-        """`(neurons, 8)` adjacent neurons, with -1 in unused slots. Shared between callers: do not write."""
-        return _neighbour_table(self, device)
+    def neighbours(self, device: torch.device = CPU, reach: int = 1) -> Tensor:
+        """The neurons within `reach` steps of each: `(neurons, 8)` for one step, `(neurons, 24)` for two.
+
+        Unused slots hold -1. The table is shared between callers: do not write to it.
+        """
+        return _neighbour_table(self, device, reach)
 
     def adjacent(self, first: Tensor, second: Tensor) -> Tensor:
         """Whether neurons touch: 8 neighbours, or 6 if hexagonal. No neuron touches itself."""
         return (self.neighbours(first.device)[first] == second.unsqueeze(-1)).any(-1)
+
+    def opposite(self, neuron: Tensor, pivot: Tensor) -> Tensor:
+        """The neuron as far from `pivot` on its other side; `neuron` itself where that is off the grid."""
+        row = 2 * (pivot // self.cols) - neuron // self.cols
+        col = 2 * (pivot % self.cols) - neuron % self.cols
+        if self.hexagonal:
+            col = col + pivot // self.cols % 2 - row % 2
+        wrapped = row % self.rows * self.cols + col % self.cols
+        inside = (wrapped == row * self.cols + col) & (col >= 0) & (col < self.cols)
+        return wrapped if self.toroidal else torch.where(inside, wrapped, neuron)
 
     def _shortest(self, apart: Tensor, period: int) -> Tensor:
         apart = apart.abs()
@@ -93,15 +106,16 @@ class Grid:
 
 
 @lru_cache(maxsize=32)
-def _neighbour_table(grid: Grid, device: torch.device) -> Tensor:
+def _neighbour_table(grid: Grid, device: torch.device, reach: int) -> Tensor:
+    side = 2 * reach + 1
     own = torch.arange(grid.size, device=device).unsqueeze(1)
-    steps = torch.tensor([step for step in range(9) if step != 4], device=device)
-    row, col = own // grid.cols + steps // 3 - 1, own % grid.cols + steps % 3 - 1
+    steps = torch.tensor([step for step in range(side**2) if step != side**2 // 2], device=device)
+    row, col = own // grid.cols + steps // side - reach, own % grid.cols + steps % side - reach
     table = row % grid.rows * grid.cols + col % grid.cols
-    touching = (table != own) & (grid.squared_distance(own, table) <= (1 if grid.hexagonal else 2))
+    touching = (table != own) & (grid.squared_distance(own, table) <= reach**2 * (1 if grid.hexagonal else 2))
     if not grid.toroidal:
         touching &= (row >= 0) & (row < grid.rows) & (col >= 0) & (col < grid.cols)
-    elif min(grid.shape) < 3:
+    elif min(grid.shape) < side:
         # On so narrow a torus several steps reach the same neuron.
         touching &= ~(table.unsqueeze(2) == table.unsqueeze(1)).tril(-1).any(2)
     return torch.where(touching, table, -1)

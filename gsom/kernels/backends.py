@@ -1,8 +1,10 @@
 """Picks the back end for a device, and falls back to the torch definition if a kernel cannot build."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +14,8 @@ from gsom.errors import GsomError, require_choice
 
 BACKENDS = ("torch", "numba", "triton")
 _broken: set[tuple[str, str]] = set()
+# Numba's fallback thread pool aborts the process if two threads enter it at once.
+_numba_turn = threading.RLock()
 
 
 def backend_for(device: torch.device) -> str:
@@ -30,7 +34,8 @@ def run(family: str, function: str, device: torch.device, *arguments: Any) -> An
     backend = backend_for(device)
     if backend != "torch" and (family, backend) not in _broken:
         try:
-            return _find(family, backend, function)(*arguments)
+            with _numba_turn if backend == "numba" else nullcontext():
+                return _find(family, backend, function)(*arguments)
         except (GsomError, MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # compilers and drivers fail in too many ways to list
@@ -41,6 +46,11 @@ def run(family: str, function: str, device: torch.device, *arguments: Any) -> An
             message = f"gsom cannot use its {backend} {family} kernel ({cause}); using torch, which is slower"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
     return _find(family, "torch", function)(*arguments)
+
+
+def is_compiled(family: str, device: torch.device) -> bool:
+    backend = backend_for(device)
+    return backend != "torch" and (family, backend) not in _broken
 
 
 def _find(family: str, backend: str, function: str) -> Callable[..., Any]:

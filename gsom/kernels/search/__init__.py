@@ -9,6 +9,7 @@ Rows are contiguous `(rows, features)` float32 or float64. `gaps` says whether a
 
 from torch import Tensor
 
+from gsom.grid import Grid
 from gsom.kernels import backends
 from gsom.kernels.search import torch_backend
 from gsom.kernels.search.contract import METRICS, Codebook, Match, Ruler, Wanted
@@ -19,6 +20,13 @@ __all__ = ["METRICS", "Codebook", "Match", "Ruler", "Wanted", "distances", "sear
 
 def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Match:
     """Each row's nearest neurons, in memory that does not grow with rows x neurons."""
+    if codebook.kept is not None:
+        if "kept" not in codebook.packed:
+            codebook.packed["kept"] = Codebook(
+                codebook.weights[codebook.kept], Grid(1, len(codebook.kept)), codebook.ruler
+            )
+        neuron, distance = search(rows, codebook.packed["kept"], wanted, gaps)
+        return Match(codebook.kept[neuron].where(neuron >= 0, -1), distance)
     if gaps and codebook.ruler.metric == "cosine":
         # Each neuron's length then depends on the row, which the screens cannot bound.
         return torch_backend.search(rows, codebook, wanted, gaps)

@@ -1,5 +1,6 @@
 """What the back ends of the winner search take and give."""
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -53,15 +54,41 @@ class Ruler:
         gain = 2.0 ** -int(torch.tensor(size, dtype=torch.float64).frexp().exponent.clamp(-900, 900) - 1)
         return cls(metric, stretch * gain, centre, gain)
 
+    @property
+    def order(self) -> float:
+        """The p of the p-norm."""
+        return {"manhattan": 1, "chebyshev": math.inf}.get(self.metric, 2)
+
+    def length(self, offsets: Tensor) -> Tensor:
+        """The distance that `(..., features)` differences amount to. NaN counts as 0."""
+        return torch.linalg.vector_norm((offsets * self.stretch).nan_to_num_(), self.order, -1) / self.gain
+
+    def between(self, points: Tensor, rows: Tensor) -> Tensor:
+        """`(groups, points, rows)` distances within groups that lie close together. Rows may have gaps."""
+        if self.order != 2:
+            return torch.stack([self.length(rows - point[:, None]) for point in points.unbind(1)], 1)
+        origin = points[:, :1]
+        w, x = (points - origin).mul_(self.stretch), (rows - origin).mul_(self.stretch)
+        squared = w.square() @ (x == x).mT.double()
+        squared.baddbmm_(w, x.nan_to_num_().mT, alpha=-2).add_(x.square_().sum(2)[:, None])
+        return squared.clamp_min_(0).sqrt_().div_(self.gain)
+
     def to(self, device: torch.device) -> "Ruler":
         return Ruler(self.metric, self.stretch.to(device), self.centre.to(device), self.gain)
 
 
 @dataclass(frozen=True)
 class Codebook:
-    """Contiguous `(neurons, features)` float64 weights to search. Make a new one when they change."""
+    """Contiguous `(neurons, features)` float64 weights to search. Make a new one when they change.
+
+    If `kept` lists some neurons, the search for the winner and the runner-up passes over the rest.
+    """
 
     weights: Tensor
     grid: Grid
     ruler: Ruler
+    kept: Tensor | None = None
     packed: dict[Any, Any] = field(default_factory=dict, repr=False)  # a back end's own layout, made once
+
+    def holding(self, weights: Tensor) -> "Codebook":
+        return Codebook(weights, self.grid, self.ruler)

@@ -78,9 +78,10 @@ def _rows_at_once(like: Tensor, width: int) -> int:
 def _directly(rows: Tensor, weights: Tensor, ruler: Ruler, gaps: bool) -> Tensor:
     """The distance of each row to the weight beside it."""
     if gaps and ruler.metric == "cosine":
-        rows, weights = _unit(rows.nan_to_num()), _unit(weights * ~rows.isnan())
-    offset = ((rows - weights) * ruler.stretch).nan_to_num_()
-    return torch.linalg.vector_norm(offset, {"manhattan": 1, "chebyshev": math.inf}.get(ruler.metric, 2), 1)
+        x, w = (rows * ruler.stretch).nan_to_num_(), weights * ruler.stretch * ~rows.isnan()
+        chord = (_unit(x) - _unit(w)).norm(dim=1)
+        return chord.where(w.any(1), math.sqrt(2)) * ruler.gain
+    return ruler.length(rows - weights) * ruler.gain
 
 
 def _unit(vectors: Tensor) -> Tensor:
@@ -91,8 +92,8 @@ def _by_product(rows: Tensor, weights: Tensor, ruler: Ruler, gaps: bool) -> tupl
     """Euclidean distances through one matrix product, and the places where cancellation may spoil them."""
     present = (~rows.isnan()).double()
     if gaps and ruler.metric == "cosine":
-        length = (present @ weights.square().T).sqrt_().clamp_min_(1e-300)
-        squared = 2 - 2 * (_unit(rows.nan_to_num()) @ weights.T) / length
+        x, w = (rows * ruler.stretch).nan_to_num_(), weights * ruler.stretch
+        squared = 2 - 2 * (_unit(x) @ w.T) / (present @ w.square().T).sqrt_().clamp_min_(1e-300)
         return squared.clamp_min(0).sqrt_() * ruler.gain, squared < _CANCELLATION
     x, w = ((rows - ruler.centre) * ruler.stretch).nan_to_num_(), (weights - ruler.centre) * ruler.stretch
     terms = x.square().sum(1, keepdim=True) + (present @ w.square().T if gaps else w.square().sum(1))
@@ -105,5 +106,5 @@ def _by_product(rows: Tensor, weights: Tensor, ruler: Ruler, gaps: bool) -> tupl
 def _by_cdist(rows: Tensor, weights: Tensor, ruler: Ruler) -> tuple[Tensor, Tensor]:
     """Manhattan or Chebyshev distances. cdist knows no gaps, so rows with one are marked as doubtful."""
     x, w = (rows - ruler.centre) * ruler.stretch, (weights - ruler.centre) * ruler.stretch
-    found = torch.cdist(x, w, 1 if ruler.metric == "manhattan" else math.inf)
+    found = torch.cdist(x, w, ruler.order)
     return found, ~(found > found.amin(1, keepdim=True) + _CANCELLATION * x.abs().sum(1, keepdim=True))

@@ -1,0 +1,84 @@
+"""Children for a pool of neurons, all at once, and their fitness on the rows nearby."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from gsom import ga
+from gsom.kernels.search import Codebook
+from gsom.maps.genetics import Genetics
+
+LEAST_BLEND = 0.3  # a row's share in its child is drawn from here to 1
+
+
+class Witnesses(NamedTuple):
+    """For each neuron of the pool, rows drawn from around it in proportion to their error.
+
+    `rows` is `(pool, witnesses, features)`; the rest are `(pool, witnesses)`.
+    """
+
+    rows: Tensor
+    winner: Tensor
+    distance: Tensor
+    runner_up_distance: Tensor
+    broken: Tensor
+    winner_is_adjacent: Tensor
+
+
+def children(
+    pool: Tensor, witnesses: Witnesses, approach: Tensor, error: Tensor, codebook: Codebook,
+    genetics: Genetics, generator: Generator,
+) -> Tensor:  # fmt: skip
+    """`(pool, brood, features)` offspring, each by its `approach`, a place in `genetics.approaches`.
+
+    Child i takes the winner of witness i for the paper's winner p*. `error` is each neuron's.
+    """
+    weights, grid, centre = codebook.weights, codebook.grid, codebook.ruler.centre
+    winner, own = witnesses.winner[:, : genetics.brood], pool[:, None]
+    around = grid.neighbours(pool.device, reach=2)[pool]
+    mate = winner
+    for place, name in enumerate(genetics.approaches):
+        if name == "any_mate":
+            mate = torch.where(approach == place, witnesses.winner[:, -genetics.brood :], mate)
+        elif name == "same_ring_mate":
+            mate = torch.where(approach == place, grid.opposite(own, winner), mate)
+        elif name == "fittest_mate":
+            neediest = around.gather(1, error[around].masked_fill_(around < 0, -1).argmax(1, keepdim=True))
+            mate = torch.where(approach == place, neediest, mate)
+    # Bits are changed relative to the centre, or a large offset would leave few that matter.
+    young = weights[mate] - centre
+    if "crossover" in genetics.operators:
+        young, _ = ga.stretch_crossover((weights[own] - centre).expand_as(young), young, generator=generator)
+    if "row_mate" in genetics.approaches:
+        parent, row = weights[winner], witnesses.rows[:, : genetics.brood]
+        share = parent.new_empty((*winner.shape, 1)).uniform_(LEAST_BLEND, 1, generator=generator)
+        blend = (parent - centre).addcmul_(share, (row - parent).nan_to_num_())
+        young = torch.where((approach == genetics.approaches.index("row_mate"))[..., None], blend, young)
+    mutations = [
+        op
+        for name, op in (("bit_swap", ga.mantissa_swap), ("bit_flip", ga.mantissa_flip))
+        if name in genetics.operators
+    ]
+    if mutations:
+        parts = young.tensor_split(len(mutations), 1)
+        young = torch.cat(
+            [mutate(part, generator=generator) for mutate, part in zip(mutations, parts, strict=True)], 1
+        )
+    return young.add_(centre)
+
+
+def fitness(young: Tensor, witnesses: Witnesses, codebook: Codebook, price: Tensor) -> tuple[Tensor, Tensor]:
+    """Each child's share of the nearby error that it removes, less `price` for each adjacency it breaks.
+
+    Also gives whether it would win any witness. Both are `(pool, brood)`.
+    """
+    distance = codebook.ruler.between(young, witnesses.rows)
+    nearest, second = witnesses.distance[:, None], witnesses.runner_up_distance[:, None]
+    # Where a child comes first or second, its pair is the old winner.
+    breaks = (~witnesses.winner_is_adjacent).double().sub_(witnesses.broken.double()).mul_(price)[:, None]
+    removed = (nearest - distance).clamp_min_(0)
+    wins = removed.amax(2) > 0
+    return removed.addcmul_(distance < second, breaks, value=-1).div_(nearest).nan_to_num_(0, 0, 0).mean(
+        2
+    ), wins

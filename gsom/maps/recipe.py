@@ -1,0 +1,145 @@
+"""A fit's settings, and the epochs that they come to."""
+
+import math
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from gsom.grid import Grid
+from gsom.maps.genetics import Genetics
+from gsom.maps.neighborhoods import WIDTHS
+
+ALGORITHMS = ("batch", "online")
+SCHEDULES = ("tuned", "published")
+
+COARSEST_SIDE = 8
+COARSE_SIGMA = (2.2, 1.2)
+COARSE_STEPS = 4
+FINE_SIGMA = (2.0, 0.9)
+FINE_EPOCHS = 4
+PLAIN_EPOCHS = 8
+WIDE_EPOCHS = 20
+ONLINE_EPOCHS = 10
+ROWS_A_NEURON = 12
+LEAST_SAMPLE = 2048
+FINISH_EPOCHS = 4
+FINISH_STEPS = 48
+FINISH_ROWS_A_NEURON = 3
+LEAST_FINISH_BATCH = 1024
+WITNESS_ROWS_A_NEURON = 32
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One record's worth of training: a Kohonen epoch if `sigma` is set, then any gradient `steps`.
+
+    `rows` is the size of the sample that it starts by matching; None is all rows.
+    """
+
+    sigma: float | None
+    steps: range
+    rows: int | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Checked settings. `init` is a kind of start, or `(centres, features)` embedded weights.
+
+    `sigma` and `rate` hold the values at the start and at the end; None leaves one to us.
+    """
+
+    neighborhood: str = "gaussian"
+    init: str | Tensor = "pca"
+    algorithm: str = "batch"
+    epochs: int | None = None
+    sigma: tuple[float | None, float | None] = (None, None)
+    rate: tuple[float | None, float | None] = (None, None)
+    schedule: str = "tuned"
+    genetics: Genetics | None = None
+    finish: bool = False
+    topology_weight: float = 1.0
+    population: int = 1
+    target_error: float | None = None
+    drop_dead: bool = False
+
+    @property
+    def published(self) -> bool:
+        return self.genetics is not None and self.genetics.fitness == "nearness"
+
+    @property
+    def coarse_to_fine(self) -> bool:
+        """A starting width of the user's is meant for the full grid."""
+        return self.algorithm == "batch" and self.sigma[0] is None and self.epochs != 0
+
+    def plan(self, grid: Grid, ordered: bool) -> list[Epoch]:
+        """The epochs on the full grid. A start that is not `ordered` needs a wide neighbourhood first."""
+        if self.epochs is None:
+            finishing = FINISH_EPOCHS if self.finish else 0
+            usual = (FINE_EPOCHS if self.finish else PLAIN_EPOCHS) if ordered else WIDE_EPOCHS
+            kohonen = ONLINE_EPOCHS if self.algorithm == "online" else usual
+            total, rows = kohonen + finishing, sample_size(grid)
+        else:
+            total, rows = self.epochs, None
+            finishing = min(max(total // 2, 1), FINISH_EPOCHS, total) if self.finish else 0
+            kohonen = max(total - finishing, min(total, 1))
+        sigmas = falling(*self.sigma_range(grid, ordered), kohonen)
+
+        def steps(epoch: int) -> range:
+            stage = epoch - (total - finishing)
+            if stage < 0:
+                return range(0)
+            return range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
+
+        return [
+            Epoch(sigmas[epoch] if epoch < kohonen else None, steps(epoch), rows) for epoch in range(total)
+        ]
+
+    def epoch_count(self, grid: Grid) -> int:
+        """The most epochs that a fit can take."""
+        return len(self.plan(grid, self.coarse_to_fine and isinstance(self.init, str)))
+
+    def tuning_plan(self, grid: Grid) -> list[Epoch]:
+        """More of what the plan ends with."""
+        plan = self.plan(grid, ordered=True)
+        return [replace(epoch, sigma=None) for epoch in plan if epoch.steps] or plan[-1:] * 3
+
+    def sigma_range(self, grid: Grid, ordered: bool) -> tuple[float, float]:
+        width, (start, end) = WIDTHS[self.neighborhood], self.sigma
+        if end is None:
+            end = width * (FINE_SIGMA[1] if self.finish else _plain_end_sigma(grid))
+            end = min(end * max(self.topology_weight, 0.1) ** 0.3, start or math.inf)
+        return start or max(width * (FINE_SIGMA[0] if ordered else max(grid.shape) / 3), end), end
+
+    def coarse_sigmas(self) -> list[float]:
+        return [WIDTHS[self.neighborhood] * sigma for sigma in falling(*COARSE_SIGMA, COARSE_STEPS)]
+
+    def finish_batch(self, grid: Grid, rows: int) -> int:
+        """With a set number of epochs, each takes in as many rows as there are."""
+        usual = max(int(FINISH_ROWS_A_NEURON * grid.size), LEAST_FINISH_BATCH)
+        return usual if self.epochs is None else max(usual, min(rows * FINISH_EPOCHS // FINISH_STEPS, 2**20))
+
+
+def coarser_grids(grid: Grid) -> list[Grid]:
+    """Rectangular grids, each about half the next, smallest first. `grid` itself is not among them."""
+    grids, shape = [], grid.shape
+    while max(shape) > COARSEST_SIDE:
+        shape = (max((shape[0] + 1) // 2, min(shape[0], 2)), max((shape[1] + 1) // 2, min(shape[1], 2)))
+        grids.append(Grid(*shape, toroidal=grid.toroidal))
+    return grids[::-1]
+
+
+def sample_size(grid: Grid) -> int:
+    return max(int(ROWS_A_NEURON * grid.size), LEAST_SAMPLE)
+
+
+def witness_size(grid: Grid) -> int:
+    return max(WITNESS_ROWS_A_NEURON * grid.size, 2 * LEAST_SAMPLE)
+
+
+def falling(start: float, end: float, count: int) -> list[float]:
+    """A geometric fall that ends on `end`."""
+    return [end * (start / end) ** ((count - 1 - step) / max(count - 1, 1)) for step in range(count)]
+
+
+def _plain_end_sigma(grid: Grid) -> float:
+    return 0.8

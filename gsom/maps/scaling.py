@@ -1,0 +1,52 @@
+"""Finds each feature's centre and spread. Gaps are left out, and sample weights count as repeats."""
+
+import torch
+from torch import Tensor
+
+from gsom.maps.rows import Rows
+from gsom.maps.space import as_floats
+
+SCALES = (None, "standard", "robust", "unit")
+_QUANTILE_CELLS = 2**22
+
+
+def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Two `(features,)` float64 tensors. A feature that never varies gets spread 1."""
+    if scale not in ("standard", "robust"):
+        return torch.zeros_like(rows.space.centre), torch.ones_like(rows.space.centre)
+    centre, spread = _moments(rows)
+    if scale == "robust":
+        sample = rows.draw(max(_QUANTILE_CELLS // len(centre), 4096), generator)
+        low, centre, high = _quartiles(sample.given.double().cpu(), sample.weight).to(rows.device)
+        # A feature that is mostly one value has no quartile range.
+        spread = torch.where(high > low, high - low, spread)
+    return centre.nan_to_num(), torch.where(spread > 0, spread, 1)
+
+
+def _moments(rows: Rows) -> tuple[Tensor, Tensor]:
+    """Mean and standard deviation in one pass, taken around a value of the feature so that nothing cancels."""
+    origin = torch.full_like(rows.space.centre, torch.nan)
+    mass, first, second = (torch.zeros_like(origin) for _ in range(3))
+    for batch in rows.batches():
+        values = as_floats(batch.given)
+        if batch.weight is not None:
+            values = values.where(batch.weight[:, None] > 0, torch.nan)
+        if origin.isnan().any():
+            known = values[:256].nanmedian(0).values
+            known = values.nanmedian(0).values if known.isnan().any() else known
+            origin = torch.where(origin.isnan(), known, origin)
+        offsets = values - origin
+        weight = offsets.new_ones(len(offsets)) if batch.weight is None else batch.weight
+        mass += weight @ (~offsets.isnan()).double() if batch.gaps else weight.sum()
+        first += weight @ offsets.nan_to_num_()
+        second += weight @ offsets.square_()
+    mean = first / mass
+    return origin + mean, (second / mass - mean.square()).clamp_min(0).sqrt()
+
+
+def _quartiles(values: Tensor, weight: Tensor | None) -> Tensor:
+    """`(3, features)`: the first values at which the running weight reaches 1/4, 1/2 and 3/4."""
+    ordered, order = values.T.contiguous().sort(1)
+    mass = (~ordered.isnan()).double()
+    running = (mass if weight is None else mass * weight.cpu()[order]).cumsum(1)
+    return ordered.gather(1, torch.searchsorted(running, running[:, -1:] * torch.tensor([0.25, 0.5, 0.75]))).T
