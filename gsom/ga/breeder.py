@@ -18,10 +18,6 @@ from gsom.kernels.backends import run
 Operator = Callable[..., Tensor]
 PairOperator = Callable[..., Children]
 
-# Tables are drawn this many generations ahead, as long as one has no more cells than the cache suits.
-_MOST_GENERATIONS_AHEAD = 32
-_MOST_CELLS_AHEAD = {"cpu": 2**16, "cuda": 2**22}
-
 
 class Breeder:
     """Turns a scored population `(searches, population, length)` into the next. `evolve` has the settings."""
@@ -33,12 +29,15 @@ class Breeder:
         selection: str | Operator,
         crossover: str | PairOperator | None,
         mutation: str | Operator | None,
-        tournament_size: int,
+        tournament_size: int | None,
         points: int,
         crossover_rate: float,
         mutation_rate: float | None,
         mutation_scale: Sigma,
     ) -> None:
+        if tournament_size is None:
+            # Measured on five test functions: under a tournament of two, blended reals hardly settle.
+            tournament_size = 6 if isinstance(encoding, Reals) else 2
         require_count("tournament_size", tournament_size)
         require_count("points", points)
         require_number("crossover_rate", crossover_rate, 0, 1)
@@ -76,8 +75,9 @@ class Breeder:
     def dealer(self, seed: int, pool: Tensor) -> Dealer:
         """The source of random numbers for a run on pools of this size."""
         widest = max(self._tournament_size, pool.shape[2] * max(self._mutation_rate, 1 / 64))
-        ahead = int(_MOST_CELLS_AHEAD[pool.device.type] / (widest * pool.shape[:2].numel()))
-        return Dealer(seed, min(max(ahead, 1), _MOST_GENERATIONS_AHEAD), pool.device)
+        return Dealer(
+            seed, draws.generations_at_once(widest * pool.shape[:2].numel(), pool.device), pool.device
+        )
 
     def __call__(self, pool: Tensor, scores: Tensor, dealer: Dealer) -> Tensor:
         searches, population = scores.shape

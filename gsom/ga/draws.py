@@ -21,6 +21,11 @@ Sigma = float | tuple[float, float]
 _LEAST_FOR_KERNEL = 10_000
 
 
+def generations_at_once(cells: float, device: torch.device) -> int:
+    """How many generations' worth of `cells` to handle in one call. On the CPU they should fit the cache."""
+    return min(max(int((2**22 if device.type == "cuda" else 2**16) / cells), 1), 32)
+
+
 class Dealer:
     """The random numbers of a run. A generation's depend only on the seed and on its number.
 

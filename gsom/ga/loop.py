@@ -33,11 +33,11 @@ def evolve(
     selection: str | Operator = "tournament",
     crossover: str | PairOperator | None = None,
     mutation: str | Operator | None = None,
-    tournament_size: int = 2,
+    tournament_size: int | None = None,
     points: int = 2,
     crossover_rate: float = 1.0,
     mutation_rate: float | None = None,
-    mutation_scale: Sigma = (1e-4, 0.3),
+    mutation_scale: Sigma = (1e-5, 0.3),
     elites: int = 1,
     initial: Any = None,
     target: float | None = None,
@@ -60,7 +60,8 @@ def evolve(
         population: Chromosomes in each search. None: as many as `initial` or `resume` has, or 256.
         generations: The most to score, counting the first and those of `resume`.
         searches: The leading shape `...`: that many independent searches run as one.
-        selection: "tournament" (of `tournament_size`), "roulette", "stochastic_universal" or "rank".
+        selection: "tournament", "roulette", "stochastic_universal" or "rank".
+        tournament_size: None: 2 for bits, and 6 for reals.
         crossover: "uniform" (default for bits), "blend" (default for reals), "one_point", "multi_point"
             (with `points` cuts) or "stretch". A pair is crossed with probability `crossover_rate`.
         mutation: "bit_flip" for bits; "gaussian" (default), "mantissa_swap" or "mantissa_flip" for reals.
@@ -189,7 +190,9 @@ def _fittest(pool: Tensor, scores: Tensor, elites: int) -> tuple[Tensor, Tensor]
 def _result(state: dict[str, Tensor], encoding: Encoding, reason: str) -> Result:
     generations, best_fitness = len(state["best"]), state["best"][-1]
     if best_fitness.is_floating_point() and (best_fitness == -math.inf).any():
-        warnings.warn("a search saw no fitness but NaN or -inf, so its best is arbitrary", RuntimeWarning, stacklevel=3)
+        warnings.warn(
+            "a search saw no fitness but NaN or -inf, so its best is arbitrary", RuntimeWarning, stacklevel=3
+        )
     return Result(
         best=encoding.decode(state["champion"]),
         best_fitness=best_fitness,

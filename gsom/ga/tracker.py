@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from gsom.ga.draws import generations_at_once
 from gsom.ga.encodings import Encoding, Reals
 from gsom.ga.result import FIGURES
 from gsom.records import Record
 
-_MOST_PENDING_GENERATIONS = 64
-_MOST_PENDING_CELLS = 2**16
 _DIVERSITY_SAMPLE = 256
 
 
@@ -48,8 +47,7 @@ class Tracker:
 
     def add(self, pool: Tensor, scores: Tensor, top: Tensor, elite: Tensor) -> None:
         """Note a generation, with the scores `top` and the chromosomes `elite` of its fittest, best first."""
-        cells = len(self._pending) * (scores.numel() + elite.numel())
-        if len(self._pending) >= _MOST_PENDING_GENERATIONS or cells >= _MOST_PENDING_CELLS:
+        if len(self._pending) >= generations_at_once(scores.numel() + elite.numel(), scores.device):
             self._fold()
         self.generations += 1
         self._pending.append((scores, top, elite))

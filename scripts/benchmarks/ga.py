@@ -52,6 +52,7 @@ def run_gsom(
         ga.Reals(genes, -1, 1) if reals else ga.Bits(genes),
         population=population,
         generations=generations,
+        tournament_size=2,
         crossover="one_point",
         mutation_scale=SIGMA,
         device=device,
@@ -151,27 +152,30 @@ def speed(sizes: list[tuple[int, int, int]], device: str, *, reals: bool) -> Non
     dtypes = dtypes if find_spec("evotorch") else {}
     slow = {"PyGAD": run_pygad, "DEAP": run_deap} if device == "cpu" and not reals else {}
     slow = {name: run for name, run in slow.items() if find_spec(name.lower())}
-    print(f"\n{'Reals' if reals else 'Bits'}: ms a generation (times as long as gsom)")
+    print(
+        f"\n{'Reals' if reals else 'Bits'}: ms a generation (times as long as gsom / as gsom with batch_size)"
+    )
     peers = [*(f"EvoTorch, {name}" for name in dtypes), *slow]
     print_header("population x genes", "gsom", "of which fitness", "gsom, batch_size", *peers)
     for size in sizes:
         population, genes, _ = size
         fitness = sphere if reals else matches(genes, device)
         ours = partial(run_gsom, fitness, device=device, reals=reals)
-        time = milliseconds(ours, size, 5 if population * genes < 2**26 else 2)
+        times = [milliseconds(ours, size, 5 if population * genes < 2**26 else 2)]
         encoding = ga.Reals(genes, -1, 1) if reals else ga.Bits(genes)
         pool = encoding.sample((population,), generator=torch.Generator(device))
-        cells: list[object] = [time, 1000 * seconds(partial(fitness, pool), 3), "-"]
+        cells: list[object] = [times[0], 1000 * seconds(partial(fitness, pool), 3), "-"]
         if device == "cpu" and not reals and population * genes > BATCH_CELLS:
-            cells[2] = milliseconds(partial(ours, batch_size=BATCH_CELLS // genes), size, 2)
+            times.append(milliseconds(partial(ours, batch_size=BATCH_CELLS // genes), size, 2))
+            cells[2] = times[1]
         repeats = 3 if device != "cpu" or population * genes <= SLOW_PEER_CELLS else 1
         for dtype in dtypes.values():
             theirs = partial(run_evotorch, fitness, device=device, reals=reals, dtype=dtype)
-            cells.append(_beside(milliseconds(theirs, size, repeats), time))
+            cells.append(_beside(milliseconds(theirs, size, repeats), times))
         for run in slow.values():
             affordable = population * genes <= SLOW_PEER_CELLS
             short = (population, genes, 6)
-            cells.append(_beside(milliseconds(partial(run, fitness), short, 1), time) if affordable else "-")
+            cells.append(_beside(milliseconds(partial(run, fitness), short, 1), times) if affordable else "-")
         print_row(f"{population:,} x {genes:,}", *cells)
 
 
@@ -194,8 +198,8 @@ def quality(device: str, seeds: int) -> None:
         print_row(name, " x ".join(map(str, size)), _mean(ours), theirs, _mean(tuned.best_fitness.tolist()))
 
 
-def _beside(theirs: float, ours: float) -> str:
-    return f"{theirs:.4g} ({theirs / ours:.1f})"
+def _beside(theirs: float, ours: list[float]) -> str:
+    return f"{theirs:.4g} ({' / '.join(f'{theirs / time:.1f}' for time in ours)})"
 
 
 def _mean(values: list[float]) -> str:

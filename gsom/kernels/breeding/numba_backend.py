@@ -72,8 +72,7 @@ def _winners(scores: np.ndarray, contestants: np.ndarray) -> np.ndarray:
     return chosen
 
 
-@intrinsic
-def _copy(typing_context: Any, target: Any, source: Any, length: Any) -> Any:
+def _memcpy(typing_context: Any, target: Any, source: Any, length: Any) -> Any:
     """memcpy between two addresses: a slice assignment costs more than copying a short row."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -81,6 +80,9 @@ def _copy(typing_context: Any, target: Any, source: Any, length: Any) -> Any:
         cgutils.raw_memcpy(builder, to, origin, arguments[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), build
+
+
+_copy: Any = intrinsic(_memcpy)
 
 
 @_compiled
