@@ -14,6 +14,9 @@ _HOMES = {
     "Genetics": "maps.genetics",
     "Listener": "records",
     "SOM": "estimators.som",
+    "SOMAnomalyDetector": "estimators.anomaly",
+    "SOMClassifier": "estimators.supervised",
+    "SOMRegressor": "estimators.supervised",
     "load": "estimators.base",
 }
 _PACKAGES = ("ga", "networks", "views")

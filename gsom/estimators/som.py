@@ -12,9 +12,9 @@ from torch import Tensor
 
 from gsom.devices import make_generator, resolve_device
 from gsom.errors import InputError, SettingError
+from gsom.estimators.clustered_map import ClusteredMap
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_settings import as_numbers
-from gsom.estimators.trained_map import TrainedMap
 from gsom.maps import drift
 from gsom.maps.fitted import FittedMap
 from gsom.maps.genetics import Genetics
@@ -30,7 +30,7 @@ _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
 _EXPECTED_STREAM = 400  # rows that `partial_fit` chooses the shape for, however small the first batch
 
 
-class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainedMap):
+class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
     """A genetic self-organizing map, on NumPy arrays, tensors and DataFrames. NaN is a gap.
 
     By default it trains coarse to fine, revives its dead neurons genetically, and ends with a gradient

@@ -1,0 +1,146 @@
+"""Maps that predict a class or a value."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+from torch import Tensor
+
+from gsom.errors import InputError
+from gsom.estimators.inputs import as_sample_weight, as_table, like_input
+from gsom.estimators.map_holder import MapHolder, stored
+from gsom.maps import outputs
+from gsom.records import Listener
+
+MAX_ANSWERS = 2**27  # neurons x classes: 1 GiB of float64
+
+
+class SOMClassifier(ClassifierMixin, MapHolder):
+    """A map whose neurons hold classes. A row takes the class of its winner. It takes every setting of `SOM`.
+
+    Attributes:
+        som_: The map.
+        classes_: The classes, sorted.
+        neuron_labels_: `(neurons,)` class of each neuron.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SOMClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
+        """Train on `(rows, features)` and `(rows,)` classes. `listeners` get a record after each epoch."""
+        with self._all_or_nothing():
+            table = as_table(self, X, reset=True)
+            self.classes_, codes = _classes(_targets(self, y, len(table)))
+            weight, classes = as_sample_weight(sample_weight, len(table)), len(self.classes_)
+            if self._grid(*table.shape).size * classes > MAX_ANSWERS:
+                raise InputError(f"y has {classes:,} classes: times the neurons, past {MAX_ANSWERS:,}")
+            self.som_, winners = self._train(table, weight, listeners)
+            votes = outputs.class_votes(winners, codes, weight, self.som_.grid_.size, classes)
+            self._shares, self.metadata_ = outputs.class_shares(self.som_._map, votes), {}
+        return self
+
+    @property
+    def neuron_labels_(self) -> np.ndarray:
+        return self.classes_[self._shares[:-1].argmax(1).numpy()]
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each row; the commonest class for a row with nothing to compare."""
+        winners = self._winners(X)
+        labels = self.classes_[self._shares.argmax(1).numpy()][winners.numpy(force=True)]
+        return like_input(torch.from_numpy(labels), X) if labels.dtype.kind in "biuf" else labels
+
+    def predict_proba(self, X: Any) -> Any:
+        """`(rows, classes)` probabilities, in the order of `classes_`."""
+        winners = self._winners(X)
+        return like_input(self._shares.to(winners.device)[winners], X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows classified right."""
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "classes": self.classes_, "shares": self._shares}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self.classes_ = np.ravel(state["classes"])
+        self._shares = stored(state, "shares", self.som_.grid_.size + 1, len(self.classes_))
+
+
+class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
+    """A map whose neurons hold values. A row takes the value of its winner. It takes every setting of `SOM`.
+
+    Attributes:
+        som_: The map.
+        neuron_values_: `(neurons,)` or `(neurons, outputs)`, as `y` was.
+
+    >>> X = np.linspace(0, 6, 500)[:, None]
+    >>> SOMRegressor().fit(X, np.sin(X[:, 0])).predict([[1.57]]).round(1)
+    array([1.])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
+        """Train on `(rows, features)` and `(rows,)` or `(rows, outputs)` values."""
+        with self._all_or_nothing():
+            table = as_table(self, X, reset=True)
+            given = check_array(_targets(self, y, len(table)), ensure_2d=False, dtype=float, input_name="y")
+            targets, weight = torch.tensor(given.copy()), as_sample_weight(sample_weight, len(table))
+            self.som_, winners = self._train(table, weight, listeners)
+            values = outputs.mean_values(self.som_._map, winners, targets.view(len(table), -1), weight)
+            self._values, self.metadata_ = values.view(-1, *targets.shape[1:]), {}
+        return self
+
+    @property
+    def neuron_values_(self) -> np.ndarray:
+        return self._values[:-1].numpy().copy()
+
+    def predict(self, X: Any) -> Any:
+        """The value of each row; the overall mean for a row with nothing to compare."""
+        winners = self._winners(X)
+        return like_input(self._values.to(winners.device)[winners], X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance that the predictions explain."""
+        from sklearn.metrics import r2_score
+
+        return r2_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "values": self._values}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._values = stored(state, "values", self.som_.grid_.size + 1, *np.shape(state["values"])[1:2])
+
+
+def _on_host(values: Any) -> Any:
+    return values.numpy(force=True) if isinstance(values, Tensor) else values
+
+
+def _targets(estimator: MapHolder, y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None")
+    targets = np.asarray(_on_host(y))
+    if targets.shape[:1] != (rows,):
+        raise InputError(f"y has shape {targets.shape}, but X has {rows} rows")
+    return targets
+
+
+def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
+    """The sorted classes, and each row's place among them."""
+    y = column_or_1d(y, warn=True)
+    try:
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        classes, codes = np.unique(y, return_inverse=True)
+    except TypeError:
+        raise InputError("y has a missing label, or mixes text with other values") from None
+    return classes, torch.from_numpy(codes)
