@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from gsom import __version__
-from gsom.cli import demo, info, predict, report, train
+from gsom.cli import demo, info, predict, report, stream, train
 from gsom.cli.messages import say
 from gsom.errors import GsomError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo.demo, train.train, predict.predict, report.report, info.info):
+for _command in (demo.demo, train.train, predict.predict, report.report, stream.stream, info.info):
     app.command()(_command)
 
 

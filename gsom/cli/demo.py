@@ -49,5 +49,5 @@ def demo(
             som, digits.data, digits.target, figure=Figure((12.6, 3.6), layout="constrained")
         )
     figure.savefig(picture, dpi=120)
-    write_report(page, som, rows_for(som, table, label="digit"), "A map of handwritten digits")
+    write_report(page, som, rows_for(som, table, label="digit"), "A map of handwritten digits", n_clusters=10)
     say_facts({"Picture": str(picture), "Report": str(page)})

@@ -6,7 +6,7 @@ from gsom.cli.messages import say_facts
 
 def info(model_file: options.Model, clusters: options.Clusters = None) -> None:
     """Describe a model and its clusters."""
-    model = options.open_model(model_file, "cpu")
+    model = options.open_model(model_file, "auto")
 
     from gsom.estimators.table_report import cluster_facts, facts, setting_facts, training_facts
 

@@ -14,6 +14,7 @@ _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0|__index_level_\d+__)|
 _LEADING_ZERO = re.compile(r"0\d+")
 _LONG_WHOLE_NUMBER = re.compile(r"\d{5,}")
 _FEWEST_ROWS_TO_JUDGE = 20
+_MOST_LISTED = 50
 _SCAN_CELLS = 2**22
 
 
@@ -146,9 +147,11 @@ def find(table: Table, name: str) -> int:
     return place
 
 
-def listed(names: Sequence[str], most: int = 30) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
+def listed(names: Sequence[str]) -> str:
+    """All the names or, if they would fill the screen, the first few and the last."""
+    if len(names) <= _MOST_LISTED:
+        return ", ".join(map(repr, names))
+    return f"{listed(names[:4])}, ... {len(names) - 5:,} more ..., {names[-1]!r}"
 
 
 def stray_text(table: Table, row: int, column: int, or_else: str = "") -> InputError:
@@ -206,7 +209,7 @@ def _count_known(table: Table, cells: Cells, places: Sequence[int]) -> np.ndarra
         if np.isfinite(chunk).all():
             continue
         known -= np.isnan(chunk).sum(0)
-        for slot in np.flatnonzero(np.isinf(chunk).any(0)):
+        for slot in np.flatnonzero(np.isinf(chunk).any(0)).tolist():
             if slot not in cells.words:  # among words, "Infinity" is one more word
                 where, text = table.cell(start + int(np.isinf(chunk[:, slot]).argmax()), places[slot])
                 name = table.names[places[slot]]

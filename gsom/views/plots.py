@@ -97,8 +97,13 @@ def draw(layer: Layer, ax: Axes | None = None, pixels: int = _PIXELS) -> Axes:
         ramp = LinearSegmentedColormap.from_list("gsom", layer.colours)
         scale = ScalarMappable(Normalize(low, high if high > low else low + 1), ramp)
         tall = layer.grid.cols < 3 * layer.grid.rows
-        place = ax.inset_axes((1.03, 0, 0.04, 1) if tall else (0, -0.3, 1, 0.15))
-        ax.figure.colorbar(scale, cax=place, orientation="vertical" if tall else "horizontal")
+        # A bar that hugs the map needs a layout engine to make room; without one it takes room from `ax`.
+        hugs = ax.figure.figure.get_layout_engine() is not None
+        place = ax.inset_axes((1.03, 0, 0.04, 1) if tall else (0, -0.3, 1, 0.15)) if hugs else None
+        ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=not (np.nan_to_num(layer.values) % 1).any())
+        ax.figure.colorbar(
+            scale, cax=place, ax=ax, ticks=ticks, orientation="vertical" if tall else "horizontal"
+        )
     return ax
 
 

@@ -79,9 +79,9 @@ def name_places(layer: Layer) -> list[tuple[str, float, float]]:
     depth = np.ones(layer.grid.size)
     for _ in range(min(max(layer.grid.shape), 30)):
         depth += (depth[neighbours] * alike).sum(1)
-    positions = layer.grid.positions().tolist()
+    positions = layer.grid.positions()
     deepest = [int(np.argmax(depth * (groups == group))) for group in range(len(layer.names))]
-    return [(name, *positions[neuron]) for name, neuron in zip(layer.names, deepest, strict=True)]
+    return [(name, x, y) for name, (x, y) in zip(layer.names, positions[deepest].tolist(), strict=True)]
 
 
 def bounds(grid: Grid) -> tuple[float, float, float, float]:

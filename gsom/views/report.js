@@ -31,7 +31,7 @@ function valueText(layer, neuron) {
   if (layer.names) return layer.names[Math.round(value)];
   const decimals = Math.max(0, 3 - Math.floor(Math.log10(layer.range)));
   if (decimals > 8 || Math.abs(value) > 1e15) return value.toPrecision(5);
-  return value.toLocaleString("en", { maximumFractionDigits: decimals });
+  return value.toLocaleString("en", { maximumFractionDigits: decimals, useGrouping: Math.abs(value) >= 1e4 });
 }
 
 // Users' text only ever becomes text nodes.

@@ -127,8 +127,7 @@ def _profile_table(report: Report, shown: list[int]) -> str:
     clusters = np.sort(np.argsort(-profiles["rows"], kind="stable")[:_MOST_CLUSTERS])
     summary = "".join(
         f'<tr><th>{cluster}</th><td class="number">{profiles["rows"][cluster]:,.0f}</td>'
-        f"<td>{escape(profile_text(names, profiles['mean'][cluster], profiles['contrast'][cluster]))}</td>"
-        "</tr>"
+        f"<td>{escape(profile_text(names, profiles, cluster))}</td></tr>"
         for cluster in clusters
     )
     means = ""

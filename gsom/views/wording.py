@@ -1,7 +1,7 @@
 """Numbers and profiles in words, for the report and the terminal alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,24 +13,27 @@ def figure_text(value: float, span: float = 0) -> str:
     """Four digits, or as many as it takes to tell apart values that lie within `span`."""
     if not math.isfinite(value):
         return "none"
-    digits = 4
+    if abs(value) < 1e-9 * span:
+        return "0"  # rounding noise
+    digits, grouping = 4, "," if abs(value) >= 10_000 else ""  # a year is not 2,007
     if abs(value) > span > 0:
         digits = min(15, max(digits, 2 + math.ceil(math.log10(abs(value) / span))))
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+    whole = 10 ** (digits - 1) <= abs(value) < 1e15
+    return format(value, f"{grouping}.0f" if whole else f"{grouping}.{digits}g")
 
 
-def profile_text(names: Sequence[str], mean: np.ndarray, contrast: np.ndarray) -> str:
+def profile_text(names: Sequence[str], profiles: Mapping[str, np.ndarray], cluster: int) -> str:
     """The three features on which a cluster lies farthest from the overall mean.
 
-    >>> profile_text(["age", "pay"], np.array([61.0, 30.0]), np.array([1.8, 0.1]))
+    >>> profiles = {"mean": np.array([[61.0, 30.0]]), "contrast": np.array([[1.8, 0.1]])}
+    >>> profile_text(["age", "pay"], profiles, 0)
     'high age (61)'
     """
-    apart = np.nan_to_num(np.abs(contrast))
-    return (
-        ", ".join(
-            f"{'high' if contrast[feature] > 0 else 'low'} {names[feature]} ({figure_text(mean[feature])})"
-            for feature in np.argsort(-apart, kind="stable")[:3]
-            if apart[feature] >= _STANDS_OUT
-        )
-        or "near the overall mean"
-    )
+    means, contrast = profiles["mean"], np.nan_to_num(profiles["contrast"][cluster])
+    parts = [
+        f"{'high' if contrast[feature] > 0 else 'low'} {names[feature]} "
+        f"({figure_text(means[cluster, feature], np.ptp(means[:, feature]))})"
+        for feature in np.argsort(-np.abs(contrast), kind="stable")[:3]
+        if abs(contrast[feature]) >= _STANDS_OUT
+    ]
+    return ", ".join(parts) or "near the overall mean"

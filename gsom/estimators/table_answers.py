@@ -1,0 +1,136 @@
+"""A model's answers for the rows of a table, whose columns are matched to the model's by name."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+
+from gsom.errors import InputError, SettingError
+from gsom.io.columns import Choices, Rows, find, listed, place_of, rows_to_answer, rows_to_train
+from gsom.io.tables import Table, tidy, unnamed
+from gsom.views.layers import feature_names, map_of
+
+
+def source_of(model: Any) -> dict[str, Any]:
+    """What the model remembers of its training table: nothing, if it was trained from Python."""
+    return dict(getattr(model, "metadata_", {}).get("table", {}))
+
+
+def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None = "") -> Rows:
+    """The model's features from `table`. An ID or label of None is the training table's, and "" is none."""
+    source, names = source_of(model), table.names
+    if table.named and hasattr(model, "feature_names_in_") and source.get("named", True):
+        features = feature_names(model)
+    else:
+        names, features = _names_by_position(model, table, id_, label)
+    places = [place_of(names, feature) for feature in features]
+    if missing := [feature for feature, place in zip(features, places, strict=True) if place is None]:
+        raise InputError(
+            f"{table.path} lacks {listed(missing)}, which the model needs; it has {listed(names)}"
+        )
+
+    def column(given: str | None, job: str) -> int | None:
+        if given is not None or source.get(job) is None:
+            return find(table, given) if given else None
+        if (place := place_of(names, source[job])) is None and job == "id":
+            table.notes.append(f"The ID column {source[job]!r} is absent; rows keep their order")
+        return place
+
+    found = [place for place in places if place is not None]
+    if len(set(found)) < len(found):
+        raise InputError(f"{table.path} has one column for two of the model's features: {listed(features)}")
+    return rows_to_answer(table, found, column(id_, "id"), column(label, "label"))
+
+
+def _names_by_position(
+    model: Any, table: Table, id_: str | None, label: str | None
+) -> tuple[list[str], list[str]]:
+    """Names for the table's columns, and those of the features, where the table or the model has none."""
+    source, count = source_of(model), model.n_features_in_
+    features = [tidy(name) for name in feature_names(model)]
+    whole = source.get("columns", features)
+    for names in (whole, [name for name in whole if name != source.get("label")], features):
+        # Named columns show which of them are features, so an ID cannot stand in for a missing one.
+        if len(names) == len(table.names) and (len(names) > count or not (table.named or id_)):
+            if table.named or source.get("named", hasattr(model, "feature_names_in_")):
+                side = "model" if table.named else "table"
+                table.notes.append(f"The {side} has no column names, so columns are matched by position")
+            return names, features
+    if table.named or id_:
+        features = rows_to_train(table, Choices(id=id_, label=label)).names
+        if len(features) == count:
+            table.notes.append(f"Columns of numbers are matched by position: {listed(features)}")
+            return table.names, features
+    have = len(features) if table.named or id_ else len(table.names)
+    raise InputError(f"{table.path} has {have} feature columns, but the model has {count} features")
+
+
+@contextmanager
+def matched_by_name() -> Iterator[None]:
+    """The columns are already in the model's order, so scikit-learn's warning about bare arrays is noise."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield
+
+
+@matched_by_name()
+def answers(
+    model: Any,
+    rows: Rows,
+    n_clusters: int | None = None,
+    *,
+    probabilities: bool = False,
+    impute: bool = False,
+) -> dict[str, np.ndarray]:
+    """The output table: a `(rows,)` array for each column. Rows with nothing to compare get -1 or gaps."""
+    X = rows.features
+    if probabilities and not hasattr(model, "predict_proba"):
+        raise SettingError("--probabilities needs a model that was trained on classes")
+    if hasattr(getattr(model, "som_", model), "grid_") or impute or n_clusters:
+        som = map_of(model)
+        neuron, distance, _ = som.match(X)
+        row, col = np.divmod(neuron, som.grid_.cols)
+        place = {"neuron": neuron, "row": row, "col": col, "cluster": som.clusters(n_clusters)[neuron]}
+        columns = {name: np.where(neuron >= 0, value, -1) for name, value in place.items()}
+        columns["distance"] = distance
+        columns |= _verdicts(model, X, neuron >= 0)
+    else:
+        columns = {"cluster": model.predict(X)}
+    if hasattr(model, "predict_proba"):
+        shares = np.where(columns["cluster"][:, None] >= 0, model.predict_proba(X), np.nan)
+        columns["probability"] = shares.max(1)
+        for name, share in zip(getattr(model, "classes_", range(shares.shape[1])), shares.T, strict=True):
+            if probabilities:
+                columns[_free_name(f"probability_{name}", columns)] = share
+    if impute:
+        for name, filled in zip(rows.names, som.impute(X).T, strict=True):
+            columns[_free_name(name, columns)] = filled.astype(np.float64)
+    if rows.ids is not None:
+        columns = {_free_name(rows.id_name or unnamed(0), columns): rows.ids, **columns}
+    return columns
+
+
+def _verdicts(model: Any, X: np.ndarray, answered: np.ndarray) -> dict[str, np.ndarray]:
+    if is_classifier(model):
+        return {"prediction": np.where(answered, model.predict(X).astype(str).astype(object), "")}
+    if is_regressor(model):
+        values = np.where(answered[:, None], model.predict(X).reshape(len(X), -1), np.nan).T
+        return {f"prediction_{n + 1}" if len(values) > 1 else "prediction": v for n, v in enumerate(values)}
+    if not is_outlier_detector(model):
+        return {}
+    alarms = model.predict(X) == -1
+    behind = np.full(len(X), "", object)
+    if (explained := alarms & answered).any():
+        behind[explained] = ["; ".join(map(str, names)) for names in model.explain(X[explained])]
+    score = np.where(answered, -model.decision_function(X), np.nan)
+    return {"anomaly": alarms.astype(np.int8), "anomaly_score": score, "anomaly_features": behind}
+
+
+def _free_name(name: str, taken: dict[str, np.ndarray]) -> str:
+    """Our columns keep their names; a column of the user's that clashes with one gives way."""
+    while name.lower() in map(str.lower, taken):
+        name = f"input_{name}"
+    return name

@@ -1,0 +1,122 @@
+"""What a user waits for: --help, a million-row CSV, a large report, and TensorBoard's share of a fit."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import make_blobs
+
+import gsom
+from benchmarks._common import parser, print_header, print_machine, print_row, seconds
+from gsom.io.table_output import write_table
+from gsom.records import Listener, Record
+
+
+def python(*arguments: object, folder: Path | None = None, repeats: int = 1) -> float:
+    """Seconds for a new Python process, start to end."""
+    command = [sys.executable, *map(str, arguments)]
+    return seconds(
+        lambda: subprocess.run(command, check=True, capture_output=True, cwd=folder), repeats, warm_up=False
+    )
+
+
+def write_blobs(path: Path, rows: int) -> None:
+    X = make_blobs(rows, 20, centers=12, cluster_std=3, random_state=0)[0].round(4)
+    write_table(path, {f"x{place}": column for place, column in enumerate(X.T)})
+
+
+def help_time(folder: Path, device: str) -> None:
+    print_header("gsom --help, s", "python alone, s")
+    print_row(python("-m", "gsom", "--help", repeats=9), python("-c", "pass", repeats=9))
+
+
+def csv(folder: Path, device: str) -> None:
+    write_blobs(folder / "big.csv", 1_000_000)
+    train = python("-m", "gsom", "train", "big.csv", "--out", "big.gsom", "--device", device, folder=folder)
+    predict = python(
+        "-m", "gsom", "predict", "big.gsom", "big.csv", "--out", "out.csv", "--device", device, folder=folder
+    )
+    pandas = python(
+        "-c", "import pandas; pandas.read_csv('big.csv').to_csv('copy.csv', index=False)", folder=folder
+    )
+    print_header("1M x 20 CSV: map", "train, s", "predict, s", "pandas read and rewrite, s", "ours / pandas")
+    print_row(gsom.load(folder / "big.gsom").grid_.shape, train, predict, pandas, (train + predict) / pandas)
+
+
+def report(folder: Path, device: str) -> None:
+    from playwright.sync_api import sync_playwright
+
+    write_blobs(folder / "rows.csv", 30_000)
+    shape = ("--shape", "100x100", "--topology", "hexagonal", "--device", device)
+    python("-m", "gsom", "train", "rows.csv", "--out", "rows.gsom", *shape, folder=folder)
+    writing = python("-m", "gsom", "report", "rows.gsom", "rows.csv", "--out", "report.html", folder=folder)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def open_and_hover() -> None:
+            page = browser.new_page(offline=True)
+            page.goto((folder / "report.html").as_uri())
+            page.locator(".map").first.hover()
+            page.wait_for_selector("#details b")
+            page.close()
+
+        opening = seconds(open_and_hover, 3, warm_up=False)
+    print_header("report, 100 x 100 map of 20 features: MB", "gsom report, s", "open and first hover, s")
+    print_row((folder / "report.html").stat().st_size / 1e6, writing, opening)
+
+
+class Stopwatch(Listener):
+    """Adds up the time spent inside another listener, which includes computing the pictures it asks for."""
+
+    def __init__(self, inner: Listener) -> None:
+        self.inner, self.seconds = inner, 0.0
+
+    def start(self, steps, settings) -> None:
+        self._time(self.inner.start, steps, settings)
+
+    def record(self, record: Record) -> None:
+        self._time(self.inner.record, record)
+
+    def finish(self) -> None:
+        self._time(self.inner.finish)
+
+    def _time(self, method, *arguments) -> None:
+        began = time.perf_counter()
+        method(*arguments)
+        self.seconds += time.perf_counter() - began
+
+
+def tensorboard(folder: Path, device: str) -> None:
+    def measure(rows: int, features: int, side: int, topology: str) -> None:
+        X = make_blobs(rows, features, centers=12, random_state=0)[0].astype(np.float32)
+        # On large maps breeding makes the fit longer, which would hide the cost.
+        som = gsom.SOM((side, side), topology=topology, genetic=side < 100, device=device).fit(X)
+        watches = [Stopwatch(gsom.views.TensorBoard(folder / f"{side}-{run}")) for run in range(3)]
+        plain, logged = [], []
+        for watch in watches:
+            plain.append(seconds(partial(som.fit, X), 1, warm_up=False))
+            logged.append(seconds(partial(som.fit, X, listeners=[watch]), 1, warm_up=False))
+        times = [statistics.median(each) for each in (plain, logged, [watch.seconds for watch in watches])]
+        print_row(f"{rows:,} x {features}", f"{side}² {topology}", *times, f"{times[2] / times[0]:.1%}")
+
+    print_header("rows x features", "map", "fit, s", "with TensorBoard, s", "inside the listener, s", "share")
+    measure(1_200_000, 32, 30, "rectangular")
+    measure(30_000, 16, 100, "hexagonal")
+    measure(6_000, 8, 200, "hexagonal")
+
+
+if __name__ == "__main__":
+    parts = {"help": help_time, "csv": csv, "report": report, "tensorboard": tensorboard}
+    options = parser(__doc__)
+    options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    given = options.parse_args()
+    print_machine(given.device)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in given.only:
+            parts[name](Path(scratch), given.device)

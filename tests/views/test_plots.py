@@ -1,0 +1,114 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from PIL import ImageColor
+from sklearn.datasets import load_iris
+
+import gsom
+from gsom import views
+from gsom.errors import GsomError
+from gsom.grid import Grid
+from gsom.views import layers, raster
+
+X, Y = load_iris(return_X_y=True)
+NAMES = ["cost in $ or $_", "a/b", "<script>", r"\frac"]
+
+
+@pytest.fixture(scope="module")
+def som():
+    return gsom.SOM((7, 11), topology="hexagonal", scale="standard").fit(pd.DataFrame(X, columns=NAMES))
+
+
+@pytest.mark.parametrize("topology", ["rectangular", "hexagonal"])
+@pytest.mark.parametrize("shape", [(7, 11), (1, 5), (5, 1), (1, 1)])
+def test_each_pixel_belongs_to_the_nearest_neuron_and_cells_are_whole(shape, topology):
+    grid = Grid(*shape, topology)
+    neurons = raster.neuron_of_each_pixel(grid, 300)
+    left, right, top, bottom = raster.bounds(grid)
+    row, col = np.nonzero(neurons < grid.size)
+    height, width = neurons.shape
+    points = np.c_[left + (col + 0.5) / width * (right - left), top + (row + 0.5) / height * (bottom - top)]
+    gaps = np.linalg.norm(points[:, None] - grid.positions().numpy(), axis=2)
+    np.testing.assert_allclose(gaps[np.arange(len(gaps)), neurons[row, col]], gaps.min(1), atol=1e-9)
+    areas = np.bincount(neurons[row, col]) * (right - left) * (bottom - top) / neurons.size
+    np.testing.assert_allclose(areas, [3**0.5 / 2 if grid.hexagonal else 1] * grid.size, rtol=0.03)
+    assert gaps.min(1).max() <= (3**-0.5 if grid.hexagonal else 2**-0.5)
+
+
+@pytest.mark.parametrize("ramp", [raster.DISTANCE_RAMP, raster.COUNT_RAMP, raster.VALUE_RAMP])
+def test_ramps_keep_their_order_without_colour(ramp):
+    image = raster.paint(raster.amount_layer("", Grid(1, 32), np.arange(32), ramp), 1)
+    steps = np.diff(np.asarray(image.convert("L"), int)[0])
+    assert (steps > 0).all() or (steps < 0).all()
+
+
+def colour_at(ax, grid, neuron):
+    image = ax.images[0]
+    left, right, bottom, top = image.get_extent()
+    (x, y), (height, width, _) = grid.positions()[neuron].tolist(), image.get_array().shape
+    return tuple(
+        image.get_array()[
+            int((y - top) / (bottom - top) * height), int((x - left) / (right - left) * width), :3
+        ]
+    )
+
+
+def test_a_plane_is_in_the_users_units_and_the_right_way_round(som):
+    ax, values = Figure().subplots(), som.weights_[:, 2]
+    assert views.plot_component(som, "<script>", ax=ax) is ax
+    assert ax.figure.axes[1].get_ylim() == pytest.approx((values.min(), values.max()))
+    assert colour_at(ax, som.grid_, values.argmin()) == ImageColor.getrgb(raster.VALUE_RAMP[0])
+    assert colour_at(ax, som.grid_, values.argmax()) == ImageColor.getrgb(raster.VALUE_RAMP[-1])
+
+
+def test_labels_are_each_neurons_commonest_and_hits_are_counted():
+    som = gsom.SOM.from_weights(np.array([[0.0], [10.0], [20.0]]), shape=(1, 3))
+    rows, labels = np.array([[0], [1], [2], [19], [np.nan]]), ["b", "a", "b", "c", "a"]
+    layer = layers.labels(som, rows, labels)
+    assert [None if np.isnan(value) else layer.names[int(value)] for value in layer.values] == [
+        "b",
+        None,
+        "c",
+    ]
+    ax = views.plot_hits(som, rows, ax=Figure().subplots())
+    assert colour_at(ax, som.grid_, 1) == ImageColor.getrgb(raster.NO_VALUE_COLOUR)
+    np.testing.assert_array_equal(layers.hits(som, rows).values, [3, np.nan, 1])
+
+
+def test_users_text_is_drawn_as_it_is(som):
+    frame, labels = pd.DataFrame(X, columns=NAMES), np.array(["$x^$", "_b", "c"])[Y]
+    planes = views.plot_components(som, figure=Figure(dpi=20, layout="tight"))
+    overview = views.plot_overview(som, frame, labels, figure=Figure(dpi=20, layout="tight"))
+    for figure in (planes, overview):
+        figure.savefig(io.BytesIO())
+    assert [ax.get_title() for ax in planes.axes] == NAMES
+    assert {text.get_text() for text in overview.axes[0].texts} == set(labels)
+
+
+def test_clusters_and_curves_show_the_models_own_figures(som):
+    ax = views.plot_clusters(som, 3, ax=Figure().subplots())
+    positions = som.grid_.positions().tolist()
+    named = {text.get_text(): som.clusters(3)[positions.index([*text.get_position()])] for text in ax.texts}
+    assert named == {"0": 0, "1": 1, "2": 2}
+    curve = views.plot_history(som, "topographic_error", ax=Figure().subplots()).lines[0]
+    assert list(curve.get_ydata()) == [epoch["topographic_error"] for epoch in som.history_]
+
+
+@pytest.mark.parametrize(("kind", "title"), [("SOMClassifier", "Labels"), ("SOMRegressor", "Values")])
+def test_estimators_that_hold_a_map_are_drawn_too(kind, title):
+    figure = views.plot_overview(getattr(gsom, kind)(shape=(4, 5)).fit(X, Y), figure=Figure(layout="tight"))
+    assert [ax.get_title() for ax in figure.axes] == [title, "U-matrix", "Hits"]
+
+
+def test_what_cannot_be_drawn_is_named(som):
+    for draw, message in [
+        (lambda: views.plot_component(som, "size"), "no feature 'size'"),
+        (lambda: views.plot_component(som, 4), "from 0 to 3"),
+        (lambda: views.plot_labels(som), "both X and y"),
+        (lambda: views.plot_history(som, "loss"), "no 'loss'"),
+    ]:
+        with pytest.raises(GsomError, match=message):
+            draw()
