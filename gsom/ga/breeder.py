@@ -152,8 +152,9 @@ class Breeder:
 def take(pool: Tensor, rows: Tensor) -> Tensor:
     """The chromosomes `rows`, `(searches, count)`, of `pool`, `(searches, population, length)`."""
     searches, population, length = pool.shape
-    if searches > 1:
-        rows = rows + torch.arange(0, searches * population, population, device=pool.device).unsqueeze(1)
+    if searches == 1:
+        return pool.index_select(1, rows[0])
+    rows = rows + torch.arange(0, searches * population, population, device=pool.device).unsqueeze(1)
     return pool.view(-1, length).index_select(0, rows.reshape(-1)).view(searches, -1, length)
 
 

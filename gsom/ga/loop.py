@@ -136,7 +136,7 @@ def evolve(
             dealer.generation = tracker.generations - 1
             pool = breed(pool, scores, dealer)
             if elites:
-                pool[:, :elites] = elite
+                pool.narrow(1, 0, elites).copy_(elite)
             scores = score(fitness, encoding, pool, searches, batch_size)
             top, elite = _fittest(pool, scores, elites)
             tracker.add(pool, scores, top, elite)

@@ -57,18 +57,34 @@ class Genome:
                 except RuntimeError as error:
                     refusal = str(error).partition("\n")[0]
             # A real fault in the module or the loss is raised again here, and more plainly.
-            losses = torch.stack([one_loss(self._split(chromosome)) for chromosome in population])
+            losses = self._one_by_one(population, loss, inputs, targets)
         if refusal is not None:
             self._batched = False
             message = f"torch.func cannot batch this module ({refusal}); scoring one by one, which is slower"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return losses.view(chromosomes.shape[:-1])
 
+    @torch.no_grad()
+    def _one_by_one(self, population: Tensor, loss: Loss, inputs: Inputs, targets: Tensor) -> Tensor:
+        """Through the module's own weights, which works even where torch.func does not, as in TorchScript."""
+        own, losses = self.read(), []
+        try:
+            for chromosome in population:
+                self.write(chromosome)
+                losses.append(loss(self.module(*as_arguments(inputs)), targets).mean())
+        finally:
+            self.write(own)
+        return torch.stack(losses)
+
     def _split(self, chromosomes: Tensor) -> dict[str, Tensor]:
         if chromosomes.shape[-1] != self.genes:
             raise InputError(f"the module has {self.genes} trainable weights, not {chromosomes.shape[-1]}")
         parts = zip(self.parameters.items(), chromosomes.split(self._sizes, dim=-1), strict=True)
         return {name: part.reshape((*part.shape[:-1], *like.shape)).to(like) for (name, like), part in parts}
+
+
+def as_arguments(inputs: Inputs) -> tuple[Tensor, ...]:
+    return inputs if isinstance(inputs, tuple) else (inputs,)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gsom import ga
 from gsom.devices import Seed, make_generator
 from gsom.errors import InputError, require_count, require_number
-from gsom.networks.genome import Genome, Inputs, Loss, in_mode
+from gsom.networks.genome import Genome, Inputs, Loss, as_arguments, in_mode
 
 MakeOptimizer = Callable[..., torch.optim.Optimizer]
 
@@ -138,13 +138,12 @@ def gradient_finish(
     genome = Genome(module)
     weights, best = list(genome.parameters.values()), genome.read()
     descent = optimizer(weights, lr=learning_rate)
-    arguments = inputs if isinstance(inputs, tuple) else (inputs,)
     losses: list[Tensor] = []
     lowest = torch.tensor(math.inf, device=best.device)
 
     def measure() -> Tensor:
         descent.zero_grad()
-        value = loss(module(*arguments), targets).mean()
+        value = loss(module(*as_arguments(inputs)), targets).mean()
         value.backward()
         return value.detach()
 
@@ -198,7 +197,7 @@ def _activations(genome: Genome, inputs: Inputs) -> int:
     hooks = [layer.register_forward_hook(note) for layer in layers]
     try:
         with in_mode(genome.module, training=False):
-            genome.module(*(inputs if isinstance(inputs, tuple) else (inputs,)))
+            genome.module(*as_arguments(inputs))
     finally:
         for hook in hooks:
             hook.remove()

@@ -29,13 +29,16 @@ SIZES = [
     (65536, 1024, 4),
 ]
 SLOW_PEER_CELLS = 2**18
-BATCH_CELLS = 2**20
+BATCH_CELLS = 2**19
 SIGMA = 0.05
+TITLES = {"bits": "Bits, plain fitness", "lean": "Bits, lean fitness", "reals": "Reals"}
 
 
-def matches(genes: int, device: str) -> Fitness:
-    """How many bits equal a hidden pattern, written as most people would."""
+def matches(genes: int, device: str, *, lean: bool = False) -> Fitness:
+    """How many bits equal a hidden pattern. The plain way first widens each bit to eight bytes."""
     pattern = (torch.rand(genes, generator=torch.Generator().manual_seed(1)) < 0.5).to(device)
+    if lean:
+        return lambda bits: (bits == pattern).view(torch.uint8).sum(-1, dtype=torch.int16)
     return lambda bits: (bits == pattern).sum(-1)
 
 
@@ -147,19 +150,18 @@ def milliseconds(
     return 1000 * seconds(lambda: run(size), repeats, warm_up=repeats > 1) / size[2]
 
 
-def speed(sizes: list[tuple[int, int, int]], device: str, *, reals: bool) -> None:
+def speed(sizes: list[tuple[int, int, int]], device: str, part: str) -> None:
+    reals = part == "reals"
     dtypes = {"float32": torch.float32} | ({} if reals else {"bool": torch.bool})
     dtypes = dtypes if find_spec("evotorch") else {}
-    slow = {"PyGAD": run_pygad, "DEAP": run_deap} if device == "cpu" and not reals else {}
+    slow = {"PyGAD": run_pygad, "DEAP": run_deap} if device == "cpu" and part == "bits" else {}
     slow = {name: run for name, run in slow.items() if find_spec(name.lower())}
-    print(
-        f"\n{'Reals' if reals else 'Bits'}: ms a generation (times as long as gsom / as gsom with batch_size)"
-    )
+    print(f"\n{TITLES[part]}: ms a generation (times as long as gsom / as gsom with batch_size)")
     peers = [*(f"EvoTorch, {name}" for name in dtypes), *slow]
     print_header("population x genes", "gsom", "of which fitness", "gsom, batch_size", *peers)
     for size in sizes:
         population, genes, _ = size
-        fitness = sphere if reals else matches(genes, device)
+        fitness = sphere if reals else matches(genes, device, lean=part == "lean")
         ours = partial(run_gsom, fitness, device=device, reals=reals)
         times = [milliseconds(ours, size, 5 if population * genes < 2**26 else 2)]
         encoding = ga.Reals(genes, -1, 1) if reals else ga.Bits(genes)
@@ -208,7 +210,7 @@ def _mean(values: list[float]) -> str:
 
 def main() -> None:
     options = parser(__doc__)
-    parts = ("bits", "reals", "quality")
+    parts = (*TITLES, "quality")
     options.add_argument("--only", nargs="+", choices=parts, default=parts)
     options.add_argument("--quick", action="store_true", help="three sizes and five seeds")
     arguments = options.parse_args()
@@ -221,7 +223,7 @@ def main() -> None:
         if part == "quality":
             quality(device, 5 if arguments.quick else 50)
         else:
-            speed(sizes, device, reals=part == "reals")
+            speed(sizes, device, part)
 
 
 if __name__ == "__main__":

@@ -81,10 +81,11 @@ def test_a_population_is_one_forward_pass(device):
 def test_a_module_that_cannot_be_batched_is_scored_one_by_one(kind):
     module, task = kind(4, 2), (mse_loss, (torch.randn(5, 4),), torch.randn(5, 2))
     genome = networks.Genome(module)
-    chromosomes = torch.randn(3, genome.genes)
+    chromosomes, own = torch.randn(3, genome.genes), genome.read()
     with pytest.warns(RuntimeWarning, match="one by one"):
         found = genome.losses(chromosomes, *task)
     torch.testing.assert_close(found, losses_one_by_one(module, chromosomes, *task))
+    assert genome.read().equal(own)
 
 
 def test_the_best_chromosome_starts_backpropagation(device):

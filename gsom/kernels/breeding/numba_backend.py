@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -13,6 +14,8 @@ from torch import Tensor
 from gsom.kernels.breeding.torch_backend import FIRST_MIX, SECOND_MIX, STRIDE, WORD_BITS
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
+# Parents lie anywhere in memory, so each is asked for this many pairs before it is needed.
+_PAIRS_AHEAD = 6
 
 
 def fill(table: Tensor, seed: int, low: float, span: float) -> None:
@@ -82,42 +85,75 @@ def _memcpy(typing_context: Any, target: Any, source: Any, length: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), build
 
 
+def _llvm_prefetch(typing_context: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for_reading, all_levels, as_data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(
+            prefetch, [builder.inttoptr(arguments[0], cgutils.voidptr_t), for_reading, all_levels, as_data]
+        )
+
+    return types.void(types.int64), build
+
+
 _copy: Any = intrinsic(_memcpy)
+_prefetch: Any = intrinsic(_llvm_prefetch)
+
+
+@njit(cache=True, inline="always")
+def _ask_ahead(source: int, row: int, parents: np.ndarray, pair: int) -> None:
+    pairs = len(parents) // 2
+    ahead = min(pair + _PAIRS_AHEAD, pairs - 1)
+    for line in range(0, min(row, 256) + 1, 64):
+        _prefetch(source + parents[ahead] * row + line)
+        _prefetch(source + parents[ahead + pairs] * row + line)
 
 
 @_compiled
 def _cross_at_cuts(pool: np.ndarray, parents: np.ndarray, cuts: np.ndarray, children: np.ndarray) -> None:
     searches, pairs, points = cuts.shape
     count, genes = children.shape[1:]
-    width = pool.itemsize
-    row = genes * width
+    row = genes * pool.itemsize
     for search in range(searches):
-        source = np.int64(pool[search].ctypes.data)
-        target = np.int64(children[search].ctypes.data)
-        for child in range(count):
-            pair, mate = (child, child + pairs) if child < pairs else (child - pairs, child - pairs)
-            own, other = source + parents[search, child] * row, source + parents[search, mate] * row
-            _copy(target + child * row, own, row)
-            for point in range(0, points, 2):
-                start = cuts[search, pair, point] * width
-                stop = cuts[search, pair, point + 1] * width if point + 1 < points else row
-                _copy(target + child * row + start, other + start, stop - start)
+        source, target = np.int64(pool[search].ctypes.data), np.int64(children[search].ctypes.data)
+        couples = parents[search]
+        for pair in range(pairs):
+            _ask_ahead(source, row, couples, pair)
+            own, other = source + couples[pair] * row, source + couples[pair + pairs] * row
+            for child in range(pair, count, pairs):
+                _copy(target + child * row, own, row)
+                for point in range(0, points, 2):
+                    start = cuts[search, pair, point] * pool.itemsize
+                    stop = cuts[search, pair, point + 1] * pool.itemsize if point + 1 < points else row
+                    _copy(target + child * row + start, other + start, stop - start)
+                own, other = other, own
 
 
 @_compiled
 def _cross_by_mask(pool: np.ndarray, parents: np.ndarray, words: np.ndarray, children: np.ndarray) -> None:
     searches, pairs, length = words.shape
     count, genes = children.shape[1:]
+    # Each byte of a word picks eight genes' masks from a table, so that the loop over genes is plain.
+    by_byte = np.empty((256, 8), pool.dtype)
+    for byte in range(256):
+        for bit in range(8):
+            by_byte[byte, bit] = -((byte >> bit) & 1)
+    swap, width = np.empty(length * WORD_BITS, pool.dtype), 8 * pool.itemsize
+    swap_at, by_byte_at = np.int64(swap.ctypes.data), np.int64(by_byte.ctypes.data)
     for search in range(searches):
-        for child in range(count):
-            pair, mate = (child, child + pairs) if child < pairs else (child - pairs, child - pairs)
-            own, other = pool[search, parents[search, child]], pool[search, parents[search, mate]]
-            target = children[search, child]
-            for index in range(length):
-                word, base = words[search, pair, index], index * WORD_BITS
-                for bit in range(min(WORD_BITS, genes - base)):
-                    gene = np.uint64(base + bit)
-                    target[gene] = own[gene] ^ ((own[gene] ^ other[gene]) & -((word >> bit) & 1))
+        source, couples = np.int64(pool[search].ctypes.data), parents[search]
+        for pair in range(pairs):
+            _ask_ahead(source, genes * pool.itemsize, couples, pair)
+            for place in range((genes + 7) // 8):
+                byte = (words[search, pair, place // 4] >> (8 * (place % 4))) & 255
+                _copy(swap_at + place * width, by_byte_at + byte * width, width)
+            own, other = couples[pair], couples[pair + pairs]
+            for child in range(pair, count, pairs):
+                for gene in range(genes):
+                    kept = pool[search, own, gene]
+                    children[search, child, gene] = kept ^ ((kept ^ pool[search, other, gene]) & swap[gene])
+                own, other = other, own
 
 
 @_compiled
