@@ -3,16 +3,15 @@
 import copy
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gsom.errors import InputError
 from gsom.estimators.evolving import EvolvingFuzzyKohonen
 from gsom.estimators.fuzzy_base import LARGEST_VALUE
+from gsom.estimators.table_answers import rows_for
 from gsom.fuzzy.stream import Readings
-from gsom.io.columns import Choices, Rows, rows_to_train
+from gsom.io.columns import Choices, rows_to_train
 from gsom.io.row_stream import BATCH_ROWS, Batch, LineTable
 from gsom.io.tables import Table
 from gsom.records import Record
@@ -27,18 +26,15 @@ class TableStream:
         self, model: EvolvingFuzzyKohonen, table: Table, choices: Choices, state: Path, save_every: float
     ) -> None:
         self.table, self.state, self.save_every = table, state, save_every
-        # Columns are matched here, once, so the batches can be bare arrays.
         self._model = copy.copy(model)
-        names = vars(self._model).pop("feature_names_in_", None)
-        self.rows: Rows = rows_to_train(
-            table, choices if names is None else replace(choices, features=list(names))
-        )
-        self._names = self.rows.names if names is None else list(names)
-        if len(self.rows.names) != getattr(model, "n_features_in_", len(self.rows.names)):
-            wanted = f"the model in {state} has {model.n_features_in_}"
-            raise InputError(
-                f"{table.path} has {len(self.rows.names)} columns of numbers to use, but {wanted}"
-            )
+        if self.rows_seen:
+            self.rows = rows_for(model, table, choices.id)
+        else:
+            self.rows = rows_to_train(table, choices)
+            source = {"id": self.rows.id_name, "named": table.named, "columns": table.names}
+            self._model.metadata_ = {"table": source}
+        # Columns are matched here, once, so the batches can be bare arrays.
+        self._names = self._model.__dict__.pop("feature_names_in_", np.array(self.rows.names, object))
         self._saved = self._logged = (self.rows_seen, time.monotonic())
 
     @property
@@ -48,9 +44,7 @@ class TableStream:
     @property
     def model(self) -> EvolvingFuzzyKohonen:
         named = copy.copy(self._model)
-        named.feature_names_in_ = np.array(self._names, object)
-        if self.rows.id_name is not None:
-            named.metadata_ = getattr(named, "metadata_", {}) | {"id": self.rows.id_name}
+        named.feature_names_in_ = self._names
         return named
 
     def batches(self) -> Iterator[Batch]:

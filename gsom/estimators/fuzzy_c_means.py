@@ -1,0 +1,154 @@
+"""Batch fuzzy c-means."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
+
+from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
+from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.estimators.fuzzy_base import FuzzyEstimator
+from gsom.estimators.inputs import as_sample_weight, as_table
+from gsom.fuzzy import c_means
+from gsom.fuzzy.membership import MembershipFunction
+from gsom.io.atomic import PathLike
+from gsom.records import Record, listening
+
+MAX_CLUSTERS = 4096
+_FIGURES = ("objective_", "partition_coefficient_", "modified_partition_coefficient_", "xie_beni_")
+
+
+class FuzzyCMeans(FuzzyEstimator):
+    """Fuzzy c-means: every row belongs to every cluster, by a share. NaN is a gap.
+
+    Args:
+        n_clusters: How many clusters.
+        fuzzifier: β > 1; the nearer 1, the crisper. "auto" is 2, or less if 2 would merge centres.
+        max_iter: The most passes over the rows.
+        tol: Stop when no centre moves by this share of the clusters' radius. 0 runs all of `max_iter`.
+        possibilistic: Go on from the c-means result with the paper's equation 9, in which outliers have
+            little pull but nothing keeps centres apart.
+        init: `(n_clusters, features)` starting centres. None takes them from a Ward tree over a sample.
+        random_state: Draws that sample.
+
+    Attributes:
+        cluster_centers_: `(n_clusters, features)`.
+        widths_: `(n_clusters,)` mean squared distances, weighted by membership.
+        labels_, n_iter_, fuzzifier_, collapsed_: The last says whether any centres have merged.
+        objective_, partition_coefficient_, modified_partition_coefficient_, xie_beni_: On the training rows.
+
+    >>> from sklearn.datasets import load_iris
+    >>> round(FuzzyCMeans(3).fit(load_iris().data).partition_coefficient_, 4)
+    0.7834
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 3,
+        *,
+        fuzzifier: float | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-6,
+        possibilistic: bool = False,
+        init: Any = None,
+        device: DeviceLike = "auto",
+        random_state: Seed = 0,
+        log_dir: PathLike | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.fuzzifier = fuzzifier
+        self.max_iter = max_iter
+        self.tol = tol
+        self.possibilistic = possibilistic
+        self.init = init
+        self.device = device
+        self.random_state = random_state
+        self.log_dir = log_dir
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the `(rows, features)` of `X`. A collapse, or running out of passes, gives a warning."""
+        require_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
+        require_count("max_iter", self.max_iter)
+        require_number("tol", self.tol)
+        require_choice("possibilistic", self.possibilistic, (False, True))
+        fuzzifier, generator = self._given_fuzzifier(), make_generator(self.random_state, torch.device("cpu"))
+        with self._all_or_nothing():
+            rows, weight = self._training_rows(X, sample_weight)
+            centres = torch.from_numpy(self._given_centres()).to(rows.device)
+            if self.init is None:
+                centres = c_means.seeds(rows, weight, self.n_clusters, generator)
+            elif len(centres) != self.n_clusters:
+                raise SettingError(f"init has {len(centres)} centres, but n_clusters is {self.n_clusters}")
+            self.fuzzifier_ = fuzzifier or c_means.safe_fuzzifier(rows, weight, centres, generator)
+            passes = self.max_iter * (1 + self.possibilistic)
+            with listening(self._listeners(), passes, self.get_params(deep=False) | {"init": None}) as tell:
+                solution = self._solve(rows, weight, centres, tell)
+            self.cluster_centers_ = solution.centres.numpy(force=True)
+            self.widths_ = solution.widths.numpy(force=True)
+            self.__dict__.update(zip(_FIGURES, solution.validity, strict=True))
+            self.labels_ = self.predict(X)
+            collapsed = c_means.collapsed(solution)
+            self.collapsed_ = collapsed > 0
+        if collapsed and self.possibilistic:
+            self._report_collapse(collapsed, self.n_clusters, "possibilistic centres do not repel each other")
+        elif collapsed:
+            self._report_collapse(collapsed, self.n_clusters)
+        elif self.tol and not solution.converged:
+            message = f"the centres were still moving after max_iter={self.max_iter} passes; raise it, or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    @property
+    def _function(self) -> MembershipFunction:
+        return MembershipFunction("cauchy", self.fuzzifier_)
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
+        device = resolve_device(self.device, X)
+        rows = as_table(self, X, reset=True).to(device)
+        weight = as_sample_weight(sample_weight, len(rows))
+        weight = None if weight is None else weight.to(device)
+        if self._scan(rows):
+            weight = self._usable(rows, weight)
+            for column in (rows.isnan() | (weight == 0)[:, None]).all(0).nonzero()[:1, 0].tolist():
+                name = getattr(self, "feature_names_in_", range(rows.shape[1]))[column]
+                raise InputError(f"X has no values in column {name!r}")
+        usable = len(rows) if weight is None else int(weight.count_nonzero())
+        if usable < self.n_clusters:
+            raise InputError(f"X has too few rows (n_samples={usable}) for {self.n_clusters} clusters")
+        return rows, weight
+
+    def _solve(
+        self, rows: Tensor, weight: Tensor | None, centres: Tensor, tell: Callable[[Record], None]
+    ) -> c_means.Solution:
+        self.n_iter_ = 0
+
+        def after_step(objective: float, move: float) -> None:
+            tell(Record(self.n_iter_, {"objective": objective, "centre_move": move}))
+            self.n_iter_ += 1
+
+        limits: dict[str, Any] = {"steps": self.max_iter, "tolerance": self.tol, "after_step": after_step}
+        solution = c_means.solve(rows, weight, centres, self.fuzzifier_, **limits)
+        if self.possibilistic:
+            return c_means.solve(
+                rows, weight, solution.centres, self.fuzzifier_, widths=solution.widths, **limits
+            )
+        return solution
+
+    def _state(self) -> dict[str, Any]:
+        names = ("cluster_centers_", "widths_", "fuzzifier_", "n_iter_", "collapsed_", *_FIGURES)
+        return {name: getattr(self, name) for name in names}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.cluster_centers_ = state["cluster_centers_"].astype(np.float64).reshape(-1, self.n_features_in_)
+        self.widths_ = state["widths_"].astype(np.float64).reshape(len(self.cluster_centers_))
+        self.fuzzifier_, self.n_iter_ = float(state["fuzzifier_"]), int(state["n_iter_"])
+        self.collapsed_ = bool(state["collapsed_"])
+        self.__dict__.update({name: float(state[name]) for name in _FIGURES})
+        if not (np.isfinite(self.cluster_centers_).all() and self.widths_.min() >= 0 and self.fuzzifier_ > 1):
+            raise ValueError("its centres, widths or fuzzifier are impossible")

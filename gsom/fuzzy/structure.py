@@ -1,0 +1,170 @@
+"""The tests that decide how many clusters there are. All are ratios, so none depends on the data's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gsom.fuzzy.prototypes import mass_of, pool, squared_distances, subtrees
+from gsom.kernels.stream import CENTRE, SCATTER, Forest
+
+MIN_ROWS = 5  # a lighter group is a stray, not a cluster
+
+# Chosen on blobs 6 to 30 deviations apart in 2 to 50 features, and on the real streams of the benchmark.
+_GAP_DOUBT = 2.0  # parameters charged to a gap, so that a few rows cannot show one by chance
+_GAP_DEBT = 0.2  # how much the lack of a gap counts against the gaps further down the tree
+_LOYALTY = 0.04  # nats a row in favour of clusters that exist, so that they do not flicker
+_LOYAL_DETAIL = 0.85  # the share of `worthwhile` that an existing pair must still be worth
+_MERGE_ROUNDS = 3  # with no limit, a group of several close clusters can swallow its neighbours one by one
+_HAZE_WIDTH, _HAZE_REACH = 6.0, 6.0  # noise is this much wider than the usual cluster, with no such clearing
+_TINY = 1e-300
+
+
+class Standards(NamedTuple):
+    """What a pair of groups is judged by."""
+
+    features: int
+    worthwhile: float  # a split that removes this much scatter needs no gap
+    hidden_share: float  # how much of the scatter inside a prototype may lie along one line
+    grain: float  # the least scatter a row; without it, each point of a lattice would be a cluster
+
+    @classmethod
+    def of(cls, forest: Forest, features: int, dimensions: float, worthwhile: float) -> "Standards":
+        merges = forest.merges
+        grain = 0.0
+        if len(merges) > 16:
+            spacing = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)
+            grain = np.sort(spacing)[len(merges) // 4] / 3
+        # Correlated features may put all of a prototype's scatter on one line; independent ones cannot.
+        return cls(features, worthwhile, min(1, (features / dimensions) ** 0.7 / dimensions), grain)
+
+    def floored(self, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        return np.maximum(scatter, mass * self.grain) + _TINY
+
+
+def gains(
+    first: np.ndarray,
+    second: np.ndarray,
+    between: np.ndarray,
+    within: np.ndarray,
+    along: np.ndarray,
+    features: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Nats a row by which two Gaussians describe each pair better than one, after the price of naming them.
+
+    `first` and `second` are masses; `between`, `within` and `along` are the scatter that merging adds, the
+    scatter of the two, and its part on the line that joins them. Returns the gain for round clusters, and
+    the gain on that line alone, which is positive only if there is a gap.
+    """
+    mass = first + second
+    naming = np.log(mass) - (first * np.log(first) + second * np.log(second)) / mass
+    evidence, doubt = np.maximum(0.5 - 1 / mass, 0), np.log1p(mass) / mass
+    rounder = features * evidence * np.log1p(between / within) - (features + 1) / 2 * doubt
+    return rounder - naming, evidence * np.log1p(between / along) - _GAP_DOUBT * doubt - naming
+
+
+def splits(forest: Forest, standards: Standards) -> np.ndarray:
+    """`(prototypes,)`: the merges to undo. A subtree comes apart only if that pays as a whole."""
+    count, merges = len(forest.into), forest.merges
+    merges = merges[forest.mass[count + merges].argsort(kind="stable")]  # children before parents
+    sides, nodes, between = forest.children[:, merges], count + merges, forest.cost[merges]
+    mass = forest.mass[nodes]
+    within = standards.floored(forest.scatter[sides].sum(0), mass)
+    along = forest.along[merges] + standards.hidden_share * standards.floored(forest.hidden[nodes], mass)
+    rounder, gap = gains(
+        forest.mass[sides[0]], forest.mass[sides[1]], between, within, along, standards.features
+    )
+    gap = np.maximum(gap, _GAP_DEBT * gap)
+    own = mass * np.where(between > standards.worthwhile, rounder, np.minimum(rounder, gap))
+    best, tree = [0.0] * (2 * count), []
+    for node, left, right, gain in zip(nodes.tolist(), *sides.tolist(), own.tolist(), strict=True):
+        below = best[left] + best[right]
+        if gain > 0 or below > 0:
+            best[node] = max(0.0, gain + below)
+            tree.append((node, left, right))
+    split = np.zeros(2 * count, bool)
+    for node, left, right in reversed(tree):
+        if best[node] > 0:
+            split[node] = True
+        else:
+            best[left] = best[right] = 0.0
+    return split[count:]
+
+
+def are_clusters(pieces: np.ndarray, leaves: np.ndarray, homes: np.ndarray, proven: np.ndarray) -> np.ndarray:
+    """Which pieces are neither a few strays nor a haze of noise. A `proven` piece is never called a haze."""
+    mass = mass_of(pieces)
+    solid = mass >= min(MIN_ROWS - 0.5, mass.max())
+    widths = pieces[:, SCATTER].sum(1) / mass
+    order = widths.argsort()
+    passed = (mass * solid)[order].cumsum()
+    wide = solid & ~proven & (widths > _HAZE_WIDTH * widths[order[passed.searchsorted(passed[-1] / 2)]])
+    if wide.any():
+        gaps = squared_distances(pieces[wide, CENTRE], leaves[:, CENTRE])
+        gaps[wide.nonzero()[0][:, None] == homes] = np.inf
+        solid[wide] = gaps.min(1) > _HAZE_REACH * widths[wide]
+    return solid
+
+
+def merged(
+    pieces: np.ndarray,
+    leaves: np.ndarray,
+    homes: np.ndarray,
+    kept: np.ndarray,
+    standards: Standards,
+    budget: int,
+) -> np.ndarray:
+    """Each piece's cluster, after merging neighbours that are not distinct, and then down to `budget`.
+
+    `leaves` are the pieces' prototypes and `homes` the piece of each. Two `kept` pieces never merge.
+    """
+    labels, rounds = np.arange(len(pieces)), 0
+    while (count := len(pieces)) > 1 and (rounds < _MERGE_ROUNDS or count > budget):
+        places, lightness = np.arange(count), 1 / mass_of(pieces)
+        costs = squared_distances(pieces[:, CENTRE], pieces[:, CENTRE]) / (lightness + lightness[:, None])
+        costs[kept & kept[:, None]] = costs[places, places] = np.inf
+        other = costs.argmin(1)
+        between = costs[places, other]
+        alike = _are_alike(pieces, other, between, leaves, labels[homes], standards).nonzero()[0]
+        if not len(alike):
+            if count <= budget or between.min() == np.inf:
+                break
+            alike = between.argsort()[: count - budget]
+        into, busy = places.copy(), set[int]()
+        for piece in alike[between[alike].argsort()].tolist():
+            if between[piece] < np.inf and busy.isdisjoint(pair := (piece, int(other[piece]))):
+                busy.update(pair)
+                into[max(pair)] = min(pair)
+        groups, firsts = subtrees(into, into != places)
+        pieces, labels, kept = (
+            pool(pieces, groups, len(firsts)),
+            groups[labels],
+            np.bincount(groups, kept) > 0,
+        )
+        rounds += 1
+    return labels
+
+
+def _are_alike(
+    pieces: np.ndarray,
+    other: np.ndarray,
+    between: np.ndarray,
+    leaves: np.ndarray,
+    homes: np.ndarray,
+    standards: Standards,
+) -> np.ndarray:
+    mass, places, leaf_mass = mass_of(pieces), np.arange(len(pieces)), mass_of(leaves)
+    scatter = standards.floored(pieces[:, SCATTER].sum(1), mass)
+    hidden = standards.hidden_share * standards.floored(np.bincount(homes, leaves[:, SCATTER].sum(1)), mass)
+    lines = pieces[other, CENTRE] - pieces[:, CENTRE]
+    lines /= np.sqrt(np.square(lines).sum(1, keepdims=True)) + _TINY
+    shadows = np.square((leaves[:, CENTRE] - pieces[homes, CENTRE]) @ lines.T)
+    along = leaf_mass @ (shadows * ((homes[:, None] == places) | (homes[:, None] == other)))
+    both, within = mass + mass[other], scatter + scatter[other]
+    rounder, gap = gains(
+        mass, mass[other], between, within, along + hidden + hidden[other], standards.features
+    )
+    gain = np.where(between > _LOYAL_DETAIL * standards.worthwhile, rounder, np.minimum(rounder, gap))
+    # Unlike widths are evidence too: they keep a tight cluster out of a loose neighbour.
+    prior, share = 10 * within / both, mass / both
+    contrast = (scatter + prior) / (mass + 10) * (mass[other] + 10) / (scatter[other] + prior)
+    return gain + np.log(share * contrast + 1 - share) - share * np.log(contrast) + _LOYALTY < 0

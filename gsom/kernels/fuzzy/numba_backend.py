@@ -1,0 +1,181 @@
+"""A fused fuzzy c-means step. Rows are turned feature-major a tile at a time, so every loop vectorises."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from gsom.kernels.fuzzy import torch_backend
+from gsom.kernels.fuzzy.torch_backend import Sums
+
+_TILE = 128
+_SLAB_CELLS = 2**18  # slabs are added in order, so the result is the same on any number of threads
+_THREADED_WORK = 2**21  # below this many products, starting threads costs more than it saves
+_ROUNDER = 1.5 * 2**52  # adding it leaves a small number's nearest integer in the low bits
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_LOG_SERIES = tuple(2 / n for n in range(19, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
+
+_reordering = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_in_order = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+
+
+def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
+    return torch.from_numpy(_distances(_as_array(rows), _as_array(centres)))
+
+
+def c_means_sums(rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier: float) -> Sums:
+    (clusters, features), places = centres.shape, _as_array(centres)
+    origin = np.sort(places, axis=0)[clusters // 2]
+    places = places - origin
+    step = min(max(_SLAB_CELLS // features // _TILE, 1), 64) * _TILE
+
+    def sum_slab(start: int) -> np.ndarray:
+        slab = _as_array(rows[start : start + step])
+        shares = np.ones(len(slab)) if weight is None else _as_array(weight[start : start + step])
+        return _sum_slab(slab, shares, origin, places, float(fuzzifier))
+
+    starts, threads = range(0, len(rows), step), torch.get_num_threads()
+    if threads > 1 and len(starts) > 1 and rows.numel() * clusters > _THREADED_WORK:
+        with ThreadPoolExecutor(threads) as pool:
+            sums = reduce(np.add, pool.map(sum_slab, starts))
+    else:
+        sums = reduce(np.add, map(sum_slab, starts))
+    if np.isnan(sums).any():  # the fused loop does not look for gaps
+        return torch_backend.c_means_sums(rows, weight, centres, fuzzifier, squared_distances)
+    pull, (error, totals, crispness) = sums[:, :features], sums[:, features:].T
+    mass = np.repeat(totals[:, None], features, 1)
+    return Sums(*map(torch.as_tensor, (pull - mass * places, mass, error, totals, crispness.sum())))
+
+
+def _as_array(tensor: Tensor) -> np.ndarray:
+    array = (tensor.double() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    return np.ascontiguousarray(array, np.float64)
+
+
+@_reordering
+def _distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    out = np.empty((len(rows), len(centres)))
+    features = rows.shape[1]
+    for i in range(len(rows)):
+        present = 0.0
+        for f in range(features):
+            present += rows[i, f] == rows[i, f]
+        scale = features / present
+        for j in range(len(centres)):
+            total = 0.0
+            for f in range(features):
+                difference = rows[i, f] - centres[j, f]
+                total += difference * difference if difference == difference else 0.0
+            out[i, j] = total * scale
+    return out
+
+
+@_in_order
+def _raise(values: np.ndarray, exponent: float) -> None:
+    """`values **= exponent` for values in [0, 1], to about 1e-14. The C library's pow does not vectorise."""
+    for i in range(len(values)):
+        bits = np.float64(values[i]).view(np.int64)
+        octave = ((bits - _ROOT_HALF_BITS + (1023 << 52)) >> 52) & 0x7FF
+        mantissa = np.int64(bits - ((octave - 1023) << 52)).view(np.float64)
+        ratio, series = (mantissa - 1) / (mantissa + 1), 0.0
+        for term in _LOG_SERIES:
+            series = series * (ratio * ratio) + term
+        power = exponent * (np.int32(octave - 1023) + ratio * series * (1 / math.log(2)))
+        values[i] = power if values[i] > 0 else -np.inf
+    for i in range(len(values)):
+        rounded = values[i] + _ROUNDER
+        rest, series = (values[i] - (rounded - _ROUNDER)) * math.log(2), 0.0
+        for term in _EXP_SERIES:
+            series = series * rest + term
+        scale = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+        values[i] = series * scale if values[i] > -500 else 0.0  # far from slow subnormal numbers
+
+
+@_reordering
+def _sum_slab(
+    rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, centres: np.ndarray, fuzzifier: float
+) -> np.ndarray:
+    """`(clusters, features + 3)`: the weighted sum of rows, then error, mass and crispness."""
+    clusters, features = centres.shape
+    wide, tall = -(-features // 4) * 4, -(-clusters // 2) * 2  # padded for the 4 x 2 register blocks
+    places, pulls, sums = np.zeros((tall, wide)), np.zeros((tall, wide)), np.zeros((clusters, features + 3))
+    for j in range(clusters):
+        for f in range(features):
+            places[j, f] = centres[j, f]
+    tile, distances, grip = np.zeros((wide, _TILE)), np.zeros((tall, _TILE)), np.zeros((tall, _TILE))
+    nearest, norm, factor = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    for start in range(0, len(rows), _TILE):
+        size = min(_TILE, len(rows) - start)
+        for i in range(size):
+            for f in range(features):
+                tile[f, i] = rows[start + i, f] - origin[f]
+        _tile_distances(tile, places, distances, size)
+        nearest[:], norm[:] = np.inf, 0.0
+        for j in range(clusters):
+            for i in range(size):
+                nearest[i] = distances[j, i] if distances[j, i] < nearest[i] else nearest[i]
+        for j in range(clusters):
+            for i in range(size):
+                grip[j, i] = nearest[i] / distances[j, i] if distances[j, i] > nearest[i] else 1.0
+            if fuzzifier != 2:
+                _raise(grip[j, :size], 1 / (fuzzifier - 1))
+            for i in range(size):
+                norm[i] += grip[j, i]
+        for i in range(size):
+            norm[i] = factor[i] = 1 / norm[i]
+        if fuzzifier != 2:
+            _raise(factor[:size], fuzzifier - 1)
+        for j in range(clusters):
+            error = mass = crispness = 0.0
+            for i in range(size):
+                # u^β = u · (nearest / distance) · norm^(β−1), which saves a second power for each cluster.
+                membership = grip[j, i] * norm[i]
+                weighted = membership * weight[np.uint64(start + i)]
+                ratio = nearest[i] / distances[j, i] if distances[j, i] > nearest[i] else 1.0
+                grip[j, i] = held = weighted * ratio * factor[i]
+                error += held * distances[j, i]
+                mass += held
+                crispness += weighted * membership
+            sums[j, features] += error
+            sums[j, features + 1] += mass
+            sums[j, features + 2] += crispness
+        _tile_pulls(tile, grip, pulls, size)
+    for j in range(clusters):
+        for f in range(features):
+            sums[j, f] = pulls[j, f]
+    return sums
+
+
+@_in_order
+def _tile_distances(tile: np.ndarray, places: np.ndarray, out: np.ndarray, size: int) -> None:
+    for j in range(len(places)):
+        out[j, :] = 0.0
+        for block in range(len(tile) // 4):
+            f = 4 * block
+            a, b, c, d = places[j, f], places[j, f + 1], places[j, f + 2], places[j, f + 3]
+            for i in range(size):
+                p, q, r, s = tile[f, i] - a, tile[f + 1, i] - b, tile[f + 2, i] - c, tile[f + 3, i] - d
+                out[j, i] = out[j, i] + p * p + q * q + r * r + s * s
+
+
+@_reordering
+def _tile_pulls(tile: np.ndarray, grip: np.ndarray, pulls: np.ndarray, size: int) -> None:
+    for block in range(len(tile) // 4):
+        f = 4 * block
+        for pair in range(len(grip) // 2):
+            j = 2 * pair
+            a = b = c = d = p = q = r = s = 0.0
+            for i in range(size):
+                one, two = grip[j, i], grip[j + 1, i]
+                a, p = a + one * tile[f, i], p + two * tile[f, i]
+                b, q = b + one * tile[f + 1, i], q + two * tile[f + 1, i]
+                c, r = c + one * tile[f + 2, i], r + two * tile[f + 2, i]
+                d, s = d + one * tile[f + 3, i], s + two * tile[f + 3, i]
+            for lane, (first, second) in enumerate(((a, p), (b, q), (c, r), (d, s))):
+                pulls[j, f + lane] += first
+                pulls[j + 1, f + lane] += second

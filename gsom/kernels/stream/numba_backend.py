@@ -1,0 +1,261 @@
+"""The compiled stream loops. `torch_backend` says what each does."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from gsom.kernels.stream import (
+    ALARM,
+    ALARM_LEVEL,
+    CENTRE,
+    DRIFT,
+    DRIFT_ROWS,
+    MASS,
+    SCATTER,
+    STRANGERS,
+    TIE,
+    Forest,
+    Layer,
+    unmerged,
+)
+
+_reordering = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
+_inlined = njit(cache=True, error_model="numpy", forceinline=True)
+_in_order = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def learn_rows(
+    rows: np.ndarray, layer: Layer, first: int, period: int, limit: float, allowance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    winners, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
+    done = _learn_rows(rows, *layer, first, period, limit, allowance, winners, readings)
+    return winners[:done], readings[:, :done]
+
+
+def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    pooled = np.zeros((count, *moments.shape[1:]))
+    _pool(moments, groups, pooled)
+    return pooled
+
+
+def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
+    forest = unmerged(mass, scatter)
+    order = groups.argsort(kind="stable")
+    _ward(np.ascontiguousarray(centres), centres[order], mass[order], groups[order], order, *forest)
+    return forest
+
+
+@_reordering
+def _measure(rows: np.ndarray, i: int, points: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Squared distances from one complete row. Four points at once keep the floating-point units busy."""
+    row, last = np.uint64(i), np.uint64(stop - 1)
+    for j in range(start, stop, 4):
+        one, two = np.uint64(j), min(np.uint64(j + 1), last)
+        three, four = min(np.uint64(j + 2), last), min(np.uint64(j + 3), last)
+        a = b = c = d = 0.0
+        for f in range(rows.shape[1]):
+            value = rows[row, f]
+            a += (value - points[one, f]) ** 2
+            b += (value - points[two, f]) ** 2
+            c += (value - points[three, f]) ** 2
+            d += (value - points[four, f]) ** 2
+        out[one], out[two], out[three], out[four] = a, b, c, d
+
+
+@_inlined
+def _measure_with_gaps(
+    rows: np.ndarray, i: int, points: np.ndarray, start: int, stop: int, out: np.ndarray
+) -> None:
+    for j in range(start, stop):
+        total = present = 0.0
+        for f in range(rows.shape[1]):
+            if rows[i, f] == rows[i, f]:
+                total += (rows[i, f] - points[j, f]) ** 2
+                present += 1
+        out[j] = total * (rows.shape[1] / present)
+
+
+@_inlined
+def _lowest(values: np.ndarray, start: int, stop: int) -> tuple[int, float]:
+    least, place = np.inf, start
+    for j in range(start, stop):
+        value = values[np.uint64(j)]
+        least = value if value < least else least
+    for j in range(stop - 1, start - 1, -1):
+        place = j if values[np.uint64(j)] <= least * TIE else place
+    return place, least
+
+
+@_reordering
+def _inertia(moments: np.ndarray, p: int) -> float:
+    """S / (S + 1): the share of a row's squared distance that would become scatter."""
+    mass = 0.0
+    for f in range(moments.shape[2]):
+        mass += moments[np.uint64(p), MASS, f]
+    return mass / (mass + moments.shape[2])
+
+
+@_in_order
+def _learn_rows(
+    rows: np.ndarray,
+    moments: np.ndarray,
+    starts: np.ndarray,
+    centres: np.ndarray,
+    widths: np.ndarray,
+    histogram: np.ndarray,
+    gauges: np.ndarray,
+    first: int,
+    period: int,
+    limit: float,
+    allowance: float,
+    winners: np.ndarray,
+    readings: np.ndarray,
+) -> int:
+    capacity, _, features = moments.shape
+    clusters, used = len(centres), starts[-1]
+    zero: Any = np.int64(0)  # a literal 0 would compile each helper a second time
+    points, distances = np.empty((capacity, features)), np.empty(max(capacity, clusters))
+    inertia = np.empty(capacity)
+    for p in range(used):
+        inertia[p] = _inertia(moments, p)
+        for f in range(features):
+            points[p, f] = moments[p, CENTRE, f]
+    for i in range(len(rows)):
+        present = 0
+        for f in range(features):
+            present += rows[i, f] == rows[i, f]
+        if present == features:
+            _measure(rows, i, centres, zero, clusters, distances)
+        else:
+            _measure_with_gaps(rows, i, centres, zero, clusters, distances)
+        cluster, distance = _lowest(distances, zero, clusters)
+        width = widths[cluster]
+        ratio = distance / width if distance > 0 else 0.0
+        stranger = ratio > limit
+        if width > 0:
+            histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
+            gauges[DRIFT] += (stranger - gauges[DRIFT]) * (1 / DRIFT_ROWS)
+        gauges[ALARM] = max(0.0, gauges[ALARM] + stranger - allowance)
+        gauges[STRANGERS] += stranger
+        winners[i], readings[0, i], readings[1, i] = cluster, ratio, gauges[DRIFT]
+
+        start, stop = (zero, used) if stranger else (starts[cluster], starts[cluster + 1])
+        if present == features:
+            _measure(rows, i, points, start, stop, distances)
+        else:
+            _measure_with_gaps(rows, i, points, start, stop, distances)
+        for j in range(np.uint64(start), np.uint64(stop)):
+            distances[j] *= inertia[j]
+        winner, gap = _lowest(distances, start, stop)
+        due = (first + i) % period == 0
+        if start == stop or (gap > 0 and due) or (stranger and gap > width * TIE):
+            winner, used = used, used + 1
+            starts[-1] = used
+            for f in range(features):
+                known = rows[i, f] == rows[i, f]
+                points[winner, f] = moments[winner, CENTRE, f] = rows[i, f] if known else centres[cluster, f]
+                moments[winner, MASS, f], moments[winner, SCATTER, f] = known, 0.0
+        else:
+            won = np.uint64(winner)  # an unsigned index needs no test for wrapping round
+            for f in range(features):
+                value, centre, mass = rows[i, f], points[won, f], moments[won, MASS, f] + 1
+                if value == value:
+                    share = 1 / mass
+                    moments[won, MASS, f] = mass
+                    moments[won, SCATTER, f] += (value - centre) ** 2 * (1 - share)
+                    points[won, f] = moments[won, CENTRE, f] = centre + share * (value - centre)
+        inertia[winner] = _inertia(moments, winner)
+        if used == capacity or gauges[ALARM] > ALARM_LEVEL:
+            return i + 1
+    return len(rows)
+
+
+@_in_order
+def _pool(moments: np.ndarray, groups: np.ndarray, pooled: np.ndarray) -> None:
+    for p in range(len(groups)):
+        g = groups[p]
+        if g < 0:
+            continue
+        for f in range(moments.shape[2]):
+            held, added = pooled[g, MASS, f], moments[p, MASS, f]
+            share = added / (held + added) if held > 0 else 1.0
+            step = moments[p, CENTRE, f] - pooled[g, CENTRE, f]
+            pooled[g, MASS, f] = held + added
+            pooled[g, CENTRE, f] = pooled[g, CENTRE, f] + share * step if held > 0 else moments[p, CENTRE, f]
+            pooled[g, SCATTER, f] += moments[p, SCATTER, f] + held * share * step * step
+
+
+@_reordering
+def _project(leaves: np.ndarray, leaf: int, points: np.ndarray, own: int, other: int) -> float:
+    p, a, b, total = np.uint64(leaf), np.uint64(own), np.uint64(other), 0.0
+    for f in range(points.shape[1]):
+        total += (leaves[p, f] - points[a, f]) * (points[b, f] - points[a, f])
+    return total
+
+
+@_in_order
+def _ward(
+    leaves: np.ndarray,
+    points: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray,
+    names: np.ndarray,
+    into: np.ndarray,
+    children: np.ndarray,
+    cost: np.ndarray,
+    along: np.ndarray,
+    mass: np.ndarray,
+    scatter: np.ndarray,
+    hidden: np.ndarray,
+) -> None:
+    """The nearest-neighbour chain. The subtrees still apart stay packed in `points[start:stop]`."""
+    count, features = points.shape
+    nodes, chain, costs = np.empty(count, np.int64), np.empty(count + 1, np.int64), np.empty(count)
+    following, last = np.empty(count, np.int64), np.empty(count, np.int64)  # each subtree's leaves, as a list
+    for p in range(count):
+        nodes[p], following[p], last[p] = names[p], -1, p
+    end: Any = np.int64(0)
+    while end < count:
+        start = end
+        while end < count and groups[end] == groups[start]:
+            end += 1
+        stop, depth = end, 0
+        while stop - start > 1:
+            if depth == 0:
+                chain[0], depth = start, 1
+            a = chain[depth - 1]
+            _measure(points, a, points, start, stop, costs)
+            own = weight[a]
+            for j in range(np.uint64(start), np.uint64(stop)):
+                costs[j] *= own * weight[j] / (own + weight[j])
+            for link in range(depth):
+                if link != depth - 2:
+                    costs[chain[link]] = np.inf
+            b, least = _lowest(costs, start, stop)
+            if depth == 1 or costs[chain[depth - 2]] > least * TIE:
+                chain[depth] = b
+                depth += 1
+                continue
+            b, depth = chain[depth - 2], depth - 2
+            added = costs[b]
+            a, b = (a, b) if names[a] < names[b] else (b, a)
+            gone, total = names[b], weight[a] + weight[b]
+            into[gone], cost[gone], children[0, gone], children[1, gone] = names[a], added, nodes[a], nodes[b]
+            mass[count + gone], scatter[count + gone] = total, scatter[nodes[a]] + scatter[nodes[b]] + added
+            hidden[count + gone], spread = hidden[nodes[a]] + hidden[nodes[b]], 0.0
+            for side in (a, b):
+                leaf = names[side]
+                while leaf >= 0:
+                    spread += mass[leaf] * _project(leaves, leaf, points, side, a + b - side) ** 2
+                    leaf = following[leaf]
+            along[gone] = spread * weight[a] * weight[b] / (total * added) if added > 0 else 0.0
+            following[last[names[a]]], last[names[a]] = gone, last[gone]
+            share, stop = weight[b] / total, stop - 1
+            for f in range(features):
+                points[a, f] += share * (points[b, f] - points[a, f])
+                points[b, f] = points[stop, f]
+            weight[a], nodes[a] = total, count + gone
+            weight[b], nodes[b], names[b] = weight[stop], nodes[stop], names[stop]
+            for link in range(depth):
+                chain[link] = b if chain[link] == stop else chain[link]

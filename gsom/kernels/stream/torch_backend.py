@@ -1,0 +1,117 @@
+"""The definition of the stream loops."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsom.kernels.fuzzy.torch_backend import squared_distances
+from gsom.kernels.stream import (
+    ALARM,
+    ALARM_LEVEL,
+    CENTRE,
+    DRIFT,
+    DRIFT_ROWS,
+    MASS,
+    STRANGERS,
+    TIE,
+    Forest,
+    Layer,
+    unmerged,
+)
+
+
+def learn_rows(
+    rows: np.ndarray, layer: Layer, first: int, period: int, limit: float, allowance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Score each row and then learn it, until the layer is full or the alarm rings.
+
+    A row is a stranger if its r = distance² / width to the nearest cluster is past `limit`. It starts a
+    prototype if it is a stranger to every prototype too, or if its number (from `first`) divides by `period`.
+    Otherwise it goes to the prototype whose scatter it raises least. No row may be all gaps.
+
+    Returns the nearest clusters `(done,)`, and the ratios r and drift signals `(2, done)`.
+    """
+    moments, starts, centres, widths, histogram, gauges = map(torch.from_numpy, layer)
+    winners, readings = [], []
+    for number, row in enumerate(torch.tensor(rows), first):
+        known = ~row.isnan()
+        cluster, distance = _lowest(squared_distances(row[None], centres)[0])
+        width, used = widths[cluster], int(starts[-1])
+        ratio = float(distance / width) if distance > 0 else 0.0
+        stranger = float(ratio > limit)
+        if width > 0:
+            histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
+            gauges[DRIFT] += (stranger - gauges[DRIFT]) / DRIFT_ROWS
+        gauges[ALARM] = (gauges[ALARM] + stranger - allowance).clamp(min=0)
+        gauges[STRANGERS] += stranger
+        winners.append(cluster)
+        readings.append((ratio, float(gauges[DRIFT])))
+
+        start, stop = (0, used) if stranger else starts[cluster : cluster + 2].tolist()
+        held = moments[start:stop, MASS].mean(1)
+        gaps = (row - moments[start:stop, CENTRE]).square().nanmean(1) * len(row) * held / (held + 1)
+        winner, gap = _lowest(gaps) if start < stop else (0, 0.0)
+        if start == stop or (gap > 0 and number % period == 0) or (stranger and gap > width * TIE):
+            moments[used] = torch.stack((known, row.where(known, centres[cluster]), torch.zeros_like(row)))
+            starts[-1] += 1
+        else:
+            mass, centre, scatter = moments[start + winner]
+            step = (row - centre).nan_to_num()
+            mass += known
+            centre += step / mass.clamp(min=1)
+            scatter += step.square() * (1 - 1 / mass.clamp(min=1))
+        if starts[-1] == len(moments) or gauges[ALARM] > ALARM_LEVEL:
+            break
+    return np.array(winners, np.int64), np.array(readings).T
+
+
+def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The exact `(count, 3, features)` moments of each group of prototypes. Group -1 is left out."""
+    pooled = torch.zeros(count, *moments.shape[1:], dtype=torch.float64)
+    for group in np.unique(groups[groups >= 0]):
+        mass, centre, scatter = torch.from_numpy(moments[groups == group]).unbind(1)
+        total = mass.sum(0)
+        base = centre.gather(0, mass.argmax(0, keepdim=True))[0]  # equal centres then pool to no scatter
+        mean = (base + (mass * (centre - base)).sum(0) / total).where(total > 0, centre[-1])
+        pooled[group] = torch.stack((total, mean, (scatter + mass * (centre - mean).square()).sum(0)))
+    return pooled.numpy()
+
+
+def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
+    """One tree for each group: merge the pair that adds the least scatter, until one subtree is left."""
+    forest, count = unmerged(mass, scatter), len(mass)
+    points, weight, nodes = torch.tensor(centres), torch.tensor(mass), list(range(count))
+    leaves, leaf_mass, members = points.clone(), weight.clone(), [[p] for p in range(count)]
+    for group in np.unique(groups):
+        apart = np.flatnonzero(groups == group).tolist()
+        chain: list[int] = []
+        while len(apart) > 1:
+            # Follow nearest neighbours until two are each other's: no later merge can come between them.
+            chain = chain or apart[:1]
+            a = chain[-1]
+            others = chain[-2:-1] + [other for other in apart if other not in chain]
+            pair_mass = weight[a] * weight[others] / (weight[a] + weight[others])
+            place, cost = _lowest(pair_mass * (points[others] - points[a]).square().sum(1))
+            if len(chain) == 1 or place > 0:
+                chain.append(others[place])
+                continue
+            a, b = sorted((chain.pop(), chain.pop()))
+            axis = torch.nn.functional.normalize(points[b] - points[a], dim=0, eps=1e-300)
+            for side in (a, b):
+                offsets = (leaves[members[side]] - points[side]) @ axis
+                forest.along[b] += float(leaf_mass[members[side]] @ offsets.square())
+            members[a] += members[b]
+            weight[a] += weight[b]
+            points[a] += weight[b] / weight[a] * (points[b] - points[a])
+            forest.into[b], forest.cost[b], forest.children[:, b] = a, cost, (nodes[a], nodes[b])
+            forest.mass[count + b] = weight[a]
+            forest.scatter[count + b] = forest.scatter[nodes[a]] + forest.scatter[nodes[b]] + cost
+            forest.hidden[count + b] = forest.hidden[nodes[a]] + forest.hidden[nodes[b]]
+            nodes[a] = count + b
+            apart.remove(b)
+    return forest
+
+
+def _lowest(values: Tensor) -> tuple[int, float]:
+    least = float(values.min())
+    return int((values <= least * TIE).nonzero()[0]), least
