@@ -102,7 +102,7 @@ _prefetch: Any = intrinsic(_llvm_prefetch)
 
 
 @njit(cache=True, inline="always")
-def _ask_ahead(source: int, row: int, parents: np.ndarray, pair: int) -> None:
+def _ask_ahead(source: np.int64, row: int, parents: np.ndarray, pair: int) -> None:
     pairs = len(parents) // 2
     ahead = min(pair + _PAIRS_AHEAD, pairs - 1)
     for line in range(0, min(row, 256) + 1, 64):
