@@ -19,6 +19,7 @@ def demo(
     data, model_file, picture, page = (out / f"digits.{kind}" for kind in ("csv", "gsom", "png", "html"))
     options.require_output(model_file)
     say("Mapping 1,797 handwritten digits of 8 x 8 pixels. The map never sees which digit is which.")
+    say("A first run also compiles the kernels, once.")
 
     from matplotlib.figure import Figure
     from sklearn.datasets import load_digits

@@ -4,12 +4,17 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from gsom.cli import options
 from gsom.cli.messages import say_facts, say_table
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_MOST_SIZES = 12
 
 
 def predict(
@@ -44,7 +49,7 @@ def predict(
     rows = rows_for(model, table, id_)
     say_table(table, rows, error=printing)
     columns = answers(model, rows, clusters, probabilities=probabilities, impute=impute)
-    summary = {}
+    summary = {"Clusters": _cluster_sizes(columns["cluster"])}
     if unanswered := int((columns["cluster"] < 0).sum()):
         summary["Note"] = f"Rows with nothing to compare, which get -1: {unanswered:,}"
     if "anomaly" in columns:
@@ -59,3 +64,10 @@ def predict(
         write_table(out, columns)
         summary["Saved"] = f"{out}, {len(rows.features):,} rows"
     say_facts(summary, error=printing)
+
+
+def _cluster_sizes(cluster: "np.ndarray") -> str:
+    import numpy as np
+
+    sizes = [f"{size:,}" for size in np.bincount(cluster[cluster >= 0])]
+    return ", ".join(sizes[:_MOST_SIZES] + ["..."] * (len(sizes) > _MOST_SIZES) or "0") + " rows"

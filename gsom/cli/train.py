@@ -12,7 +12,7 @@ from typer import Option
 
 from gsom.cli import options
 from gsom.cli.messages import say_facts, say_notes, say_table
-from gsom.errors import SettingError
+from gsom.errors import SettingError, require_choice
 
 if TYPE_CHECKING:
     from gsom.estimators.table_training import Plan
@@ -113,13 +113,16 @@ def train(
     }
     settings = {name: value for name, value in given.items() if value is not None}
     if scale is not None:
+        require_choice("--scale", scale, ("standard", "robust", "unit", "none"))
         settings["scale"] = None if scale == "none" else scale
     table = options.open_data(data, separator, decimal, header, skip, encoding)
 
     from gsom.estimators.table_training import Plan
     from gsom.io.columns import Choices
 
-    choices = Choices(id_, label, sample_weight, _names(columns, table), _names(ignore, table))
+    choices = Choices(
+        id_, label, sample_weight, _names(columns, table), _names(ignore, table), task == "classify"
+    )
     paper = (strategy or "roulette") if published else None
     plan = Plan("anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())))
     log_dir = log_dir or Path("runs", f"{out.stem}-{time.strftime('%Y%m%d-%H%M%S')}")

@@ -25,7 +25,7 @@ def facts(model: Any) -> dict[str, str]:
         grid = som.grid_
         shape = f"{grid.rows} x {grid.cols} {grid.topology}{' torus' * grid.toroidal}"
         scaling = f"{som.scale} scaling" if som.scale else "no scaling"
-        found["Map"] = f"{shape}, {som.metric} distance" + f", {scaling}" * (not is_outlier_detector(model))
+        found["Map"] = f"{shape}, {som.metric} distance, {scaling}"
     names = listed(layers.feature_names(model)) if hasattr(model, "feature_names_in_") else "unnamed"
     found["Features"] = f"{model.n_features_in_:,}: {names}"
     if source.get("id"):

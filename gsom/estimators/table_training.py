@@ -9,7 +9,7 @@ import numpy as np
 import gsom
 from gsom.errors import InputError, SettingError, require_choice
 from gsom.estimators.som import SOM
-from gsom.io.columns import Rows, listed, place_of
+from gsom.io.columns import Rows, is_measured, listed, place_of
 from gsom.io.tables import Table
 from gsom.records import Listener
 
@@ -19,7 +19,6 @@ _ESTIMATORS = {
     "regress": "SOMRegressor",
     "anomaly": "SOMAnomalyDetector",
 }
-_MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass
@@ -42,11 +41,7 @@ def choose_task(rows: Rows, asked: str | None) -> str:
         return asked
     if rows.labels is None:
         return "map"
-    if rows.label_numbers is None:
-        return "classify"
-    values = np.unique(rows.label_numbers[np.isfinite(rows.label_numbers)])
-    few = len(values) <= min(_MOST_NUMBERED_CLASSES, max(2, len(rows.labels) // 2))
-    return "classify" if few and not (values % 1).any() else "regress"
+    return "regress" if rows.label_numbers is not None and is_measured(rows.label_numbers) else "classify"
 
 
 def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = ()) -> Any:

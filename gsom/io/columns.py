@@ -11,10 +11,12 @@ from gsom.io import layout
 from gsom.io.tables import Cells, Table, tidy, unnamed
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0|__index_level_\d+__)|.*[a-z]I[dD]")
+_SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(number|no|nr|code|key|serial)\.?")
 _LEADING_ZERO = re.compile(r"0\d+")
-_LONG_WHOLE_NUMBER = re.compile(r"\d{5,}")
+_LONG_NUMBER = 10_000
 _FEWEST_ROWS_TO_JUDGE = 20
 _MOST_LISTED = 50
+_MOST_NUMBERED_CLASSES = 20
 _SCAN_CELLS = 2**22
 
 
@@ -27,6 +29,7 @@ class Choices:
     sample_weight: str | None = None
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    label_is_classes: bool = False  # so words among its numbers are more classes, not mistakes
 
 
 @dataclass
@@ -102,10 +105,10 @@ def rows_to_train(table: Table, choices: Choices) -> Rows:
     if label is not None:
         slot = len(candidates)
         rows.label_name, rows.labels = table.names[label], _labels(cells.texts[-1])
-        if slot not in cells.words:
-            rows.label_numbers = np.array(cells.numbers[:, slot], np.float64)
-        elif cells.words[slot][0] <= known[slot] and _is_measured(cells.numbers[:, slot]):
-            raise stray_text(table, cells.words[slot][1], label)
+        rows.label_numbers = _label_numbers(table, cells, slot, label)
+        words, first = cells.words.get(slot, (0, 0))
+        if 0 < words <= known[slot] and not choices.label_is_classes and is_measured(cells.numbers[:, slot]):
+            raise stray_text(table, first, label, ", or pass --task classify")
     return rows
 
 
@@ -125,7 +128,7 @@ def rows_to_answer(table: Table, places: Sequence[int], id_: int | None, label: 
         rows.id_name, rows.ids = table.names[id_], cells.texts[0]
     if label is not None:
         rows.label_name, rows.labels = table.names[label], _labels(cells.texts[-1])
-        rows.label_numbers = None if len(places) in cells.words else cells.numbers[:, -1]
+        rows.label_numbers = _label_numbers(table, cells, len(places), label)
     return rows
 
 
@@ -175,16 +178,37 @@ def _identifies_rows(table: Table, place: int) -> bool:
         return False
     if _has_leading_zeros(cells):
         return True
+    whole = _whole_numbers(cells)
+    judged = len(whole) >= _FEWEST_ROWS_TO_JUDGE and len(table.names) > 2
+    if judged and _SERIAL_NAME.fullmatch(table.names[place]):
+        return True
     if place > 0:
         return False
     if table.named and table.names[0] == unnamed(0):
         return True  # an index, as pandas and R write it
     if not any(layout.LOOKS_NUMERIC.fullmatch(cell) or layout.is_gap(cell) for cell in cells):
         return True
+    if not judged:
+        return False
+    if whole[0] in (0, 1) and (np.diff(whole) == 1).all():
+        return True  # row numbers
     # With no name to go by: long whole numbers in the first column, and in no other.
-    long = [any(map(_LONG_WHOLE_NUMBER.fullmatch, column)) for column in table.sample]
-    alone = len(long) > 2 and not any(long[1:]) and len(cells) >= _FEWEST_ROWS_TO_JUDGE
-    return not table.named and alone and all(map(_LONG_WHOLE_NUMBER.fullmatch, cells))
+    longest = max(max(_whole_numbers(column), default=0) for column in table.sample[1:])
+    return not table.named and longest < _LONG_NUMBER <= min(whole)
+
+
+def _whole_numbers(cells: Sequence[str]) -> list[float]:
+    """The column without its gaps, or nothing if it holds anything but whole numbers."""
+    try:
+        numbers = [float(cell) for cell in cells if not layout.is_gap(cell)]
+    except ValueError:
+        return []
+    return numbers if all(number.is_integer() for number in numbers) else []
+
+
+def _label_numbers(table: Table, cells: Cells, slot: int, place: int) -> np.ndarray | None:
+    worded = slot in cells.words or layout.is_true_or_false(table.sample[place])
+    return None if worded else np.array(cells.numbers[:, slot], np.float64)
 
 
 def _has_leading_zeros(cells: Sequence[str]) -> bool:
@@ -192,9 +216,12 @@ def _has_leading_zeros(cells: Sequence[str]) -> bool:
     return any(map(_LEADING_ZERO.fullmatch, known)) and all(map(str.isdecimal, known))
 
 
-def _is_measured(values: np.ndarray) -> bool:
-    """Whether numbers are amounts rather than the names of classes."""
-    return bool((values[np.isfinite(values)] % 1 != 0).any())
+def is_measured(values: np.ndarray) -> bool:
+    """Whether numbers are amounts. The names of classes are a few whole numbers that repeat."""
+    different = np.unique(values[np.isfinite(values)])
+    return bool((different % 1).any()) or len(different) > min(
+        _MOST_NUMBERED_CLASSES, max(2, len(values) // 2)
+    )
 
 
 def _count_known(table: Table, cells: Cells, places: Sequence[int]) -> np.ndarray:

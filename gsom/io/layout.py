@@ -157,13 +157,16 @@ def _find_start(
     def numbers(place: int) -> list[str]:
         return [rows[place][column] for column in numeric if LOOKS_NUMERIC.fullmatch(rows[place][column])]
 
+    def is_padded(place: int) -> bool:
+        """A title that is padded with separators is neither a header nor a row of gaps."""
+        return _filled_width(rows[place]) == 1 < width
+
     data = next((place for place in full if numbers(place) and not words(place)), len(rows))
-    above = [place for place in full if place < data and words(place)]
+    above = [place for place in full if place < data and words(place) and not is_padded(place)]
     # Of several rows of words the fullest is the header. A row of units below it is reported as stray text.
     top = max(above, key=lambda place: (words(place), sum(map(bool, rows[place]))), default=full[0])
     if not above and numbers(data if data < len(rows) else top):
-        # A title that is padded with separators is not a row of gaps.
-        top = next(place for place in full if place == data or _filled_width(rows[place]) > 1)
+        top = next((place for place in full if place == data or not is_padded(place)), top)
     ask = f"{path}: line {given.skip + top + 1} could be a header or data; pass --header or --no-header"
     header = given.header
     if header is None and words(top):
@@ -183,10 +186,20 @@ def _find_start(
         is_title = width > 2 and _filled_width(row) == 1 and not LOOKS_NUMERIC.fullmatch(row[0])
         if not (is_title or row[0].startswith("#")):
             raise InputError(
-                f"{path}: line {given.skip + place + 1} has {_filled_width(row)} cells, but the rows below "
-                f"have {width}; mend it, or pass --separator, or --skip {given.skip + top} to leave it out"
+                f"{path}: line {given.skip + place + 1} has {cell_count(_filled_width(row))}, "
+                f"but the rows below have {width}; "
+                f"mend it, or pass --separator, or --skip {given.skip + top} to leave it out"
             )
     return None, top
+
+
+def cell_count(count: int) -> str:
+    return f"{count} cell{'s' * (count != 1)}"
+
+
+def is_true_or_false(cells: Sequence[str]) -> bool:
+    known = {cell.lower() for cell in cells if not is_gap(cell)}
+    return bool(known) and known <= {"true", "false"}
 
 
 def mostly_numbers(cells: Sequence[str]) -> bool:

@@ -121,7 +121,7 @@ class _ParquetTable(Table):
         wanted = [
             f"coalesce(#{place + 1}::DOUBLE, 'nan')"
             if self._is_float[place]
-            else _as_number(f"#{place + 1}::VARCHAR", ".")
+            else _as_number(f"#{place + 1}::VARCHAR", ".", self.sample[place])
             for place in numbers
         ]
         wanted += [_as_text(f"#{place + 1}::VARCHAR") for place in texts]
@@ -147,7 +147,8 @@ class _TextTable(Table):
             self.notes.append(f"Lines skipped above the table: {found.titles}")
 
     def read(self, numbers: Sequence[int], texts: Sequence[int], *, keep_empty_rows: bool) -> Cells:
-        wanted = [_as_number(f"c{place}", self._layout.decimal or ".") for place in numbers]
+        decimal = self._layout.decimal or "."
+        wanted = [_as_number(f"c{place}", decimal, self.sample[place]) for place in numbers]
         wanted += [_as_text(f"c{place}") for place in texts]
         *columns, kinds = _fetch(self.path, [*wanted, self._row_kind()], self._source())
         self._require_whole_rows(kinds)
@@ -200,9 +201,8 @@ class _TextTable(Table):
             line, cells = self._record(int(broken.argmax()))
             if "\n" in cells[-1]:
                 raise InputError(f"{self.path}: line {line} opens a quote that is not closed")
-            raise InputError(
-                f"{self.path}: line {line} has {len(cells)} cells instead of {self._layout.width}"
-            )
+            found = layout.cell_count(len(cells))
+            raise InputError(f"{self.path}: line {line} has {found} instead of {self._layout.width}")
 
     def _has_late_decimal_comma(self, cells: Cells, numbers: Sequence[int]) -> bool:
         """The first rows held whole numbers only, so the first fraction settles the decimal mark."""
@@ -236,10 +236,12 @@ def _text_errors(path: Path, text_format: TextFormat) -> Iterator[None]:
         raise InputError(f"{path} has a quote that is not closed, or a huge cell: {error}") from error
 
 
-def _as_number(cell: str, decimal: str) -> str:
-    """SQL for the cell's number: NaN for a gap, NULL for other text."""
+def _as_number(cell: str, decimal: str, sample: Sequence[str]) -> str:
+    """SQL for the cell's number: NaN for a gap, NULL for other text; 1 and 0 for True and False."""
     # Beside decimal commas a point may mark thousands, so it is made unreadable.
     digits = cell if decimal == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
+    if layout.is_true_or_false(sample):
+        digits = f"CASE lower(trim({cell})) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {digits} END"
     gaps = ", ".join(map(sql.literal, (*layout.GAP_WORDS, "none")))
     gap = f"if(list_contains([{gaps}], lower({_as_text(cell)})), 'nan'::DOUBLE, NULL)"
     return f"coalesce(TRY_CAST({digits} AS DOUBLE), {gap})"

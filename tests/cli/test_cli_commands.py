@@ -40,10 +40,11 @@ def test_train_and_predict_give_the_nearest_neuron_after_scaling(gsom_says, iris
         part in said for part in ("'sepal', 'width', 'petal', 'tip'", "'kind' (text)", "--logdir runs")
     )
     assert len(list(Path("runs").glob("m-*/events.out.tfevents.*"))) == 1
-    gsom_says("predict m.gsom iris.csv --out out.csv --clusters 3")
+    said = gsom_says("predict m.gsom iris.csv --out out.csv --clusters 3")
     out, som, X = pd.read_csv("out.csv", dtype={"id": str}), gsom.load("m.gsom"), iris[FEATURES].to_numpy()
     distances = np.linalg.norm((X[:, None] - som.weights_) / X.std(0), axis=2)
     assert list(out) == ["id", "neuron", "row", "col", "cluster", "distance"]
+    assert "Clusters:  {}, {}, {} rows".format(*np.bincount(out["cluster"])) in said
     assert out["id"].tolist() == iris["id"].tolist()
     np.testing.assert_array_equal(out["neuron"], distances.argmin(1))
     np.testing.assert_array_equal(out["row"] * 6 + out["col"], out["neuron"])
@@ -107,6 +108,12 @@ def test_a_label_of_numbers_is_read_sensibly_and_can_be_overridden(gsom_says, ir
     iris.assign(grade=[2, 10, 9] * 50).to_csv("iris.csv", index=False)
     assert "3 classes: 2, 9, 10 (or pass --task regress)" in gsom_says(f"{TRAIN} --label grade")
     assert "a number to predict" in gsom_says(f"{TRAIN} --label grade --task regress")
+
+
+def test_a_word_among_the_values_to_predict_is_a_mistake_unless_they_are_classes(gsom_says, iris):
+    iris.assign(price=[*range(100, 174), "ask"] * 2).to_csv("iris.csv", index=False)
+    assert "row 75 (line 76), column 'price' holds 'ask'" in gsom_says(f"{TRAIN} --label price", fails=True)
+    assert "75 classes" in gsom_says(f"{TRAIN} --label price --task classify")
 
 
 def test_alarms_name_their_features(gsom_says, iris, predict):

@@ -189,6 +189,40 @@ def test_long_numbers_in_an_unnamed_first_column_are_the_id(read):
     assert read("".join(f"{1000025 + 37 * n},{50000 + n},3\n" for n in range(30))).id_name is None
 
 
+@pytest.mark.parametrize("spelling", ["{}.0", "{:.6E}"])
+def test_an_unnamed_id_survives_a_spreadsheet_and_a_gap(read, spelling):
+    lines = [f"{spelling.format(1000025 + 37 * n) if n != 4 else ''},{n % 7},{n % 3}\n" for n in range(30)]
+    assert read("".join(lines)).names == ["column2", "column3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "step", "is_id"),
+    [
+        ("sample", 1, 1, True),
+        ("Patient no.", 507, 13, True),
+        ("year", 1990, 1, False),
+        ("pay", 20000, 7, False),
+    ],
+)
+def test_row_numbers_and_serial_numbers_are_no_features(read, name, first, step, is_id):
+    rows = read(f"{name},a,b\n" + "".join(f"{first + step * n},{n % 7},{n % 3}\n" for n in range(30)))
+    assert (rows.id_name == name, name not in rows.names) == (is_id, is_id)
+
+
+def test_a_padded_title_is_not_the_header_of_a_table_that_has_none(read):
+    np.testing.assert_array_equal(read("Pets,,\n,,\n1,5,2\n3,4,8\n").features, [[1, 5, 2], [3, 4, 8]])
+
+
+def test_true_and_false_are_numbers_only_in_a_column_of_their_own(read):
+    content = "a,sold\n1.5,True\n2.5,FALSE\n3.5,NA\n"
+    np.testing.assert_array_equal(read(content).features[:, 1], [1, 0, np.nan])
+    frame = pd.DataFrame({"a": [1.5, 2.5], "sold": [True, False]})
+    np.testing.assert_array_equal(read(frame.to_parquet(), "t.parquet").features[:, 1], [1, 0])
+    assert read(content, label="sold").label_numbers is None
+    with pytest.raises(InputError, match="column 'a' holds 'true'"):
+        read(content.replace("2.5", "true"))
+
+
 def test_npy_stays_on_disk_and_is_never_unpickled(tmp_path):
     np.save(path := tmp_path / "t.npy", np.arange(12, dtype=np.uint8).reshape(4, 3))
     rows = rows_to_train(open_table(path), Choices(label="3"))
