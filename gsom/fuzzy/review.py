@@ -21,7 +21,7 @@ from gsom.fuzzy.prototypes import (
     ward,
 )
 from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
-from gsom.kernels.stream import ALARM, ALARM_LEVEL, CENTRE, DRIFT, MASS, SCATTER, STRANGERS, Forest, Layer
+from gsom.kernels.stream import CENTRE, DRIFT, MASS, SCATTER, STRANGERS, Forest, Layer
 
 SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reviews, after an alarm and at most
 BASE_PROTOTYPES, PROTOTYPES_A_CLUSTER, MAX_STRAYS = 96, 5, 48
@@ -42,7 +42,7 @@ class _Review:
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings, self.moments = state, settings, _gaps_guessed(state.moments)
         self.mass, starts = mass_of(self.moments), state.layer.starts
-        self.stretch, self.alarmed = state.rows - state.reviewed, state.layer.gauges[ALARM] > ALARM_LEVEL
+        self.stretch, self.alarmed = state.rows - state.reviewed, state.alarmed
         self.old_mass = np.zeros(len(self.mass))
         self.old_mass[: len(state.before)] = mass_of(state.before)
         self.fresh = self.mass - self.old_mass
@@ -120,7 +120,9 @@ class _Review:
         pieces = pool(moments, homes, len(firsts))
 
         established = np.bincount(homes, self.old_mass * (self.old_owners >= 0)) > 0.05 * self.mass.sum()
-        busy = np.bincount(homes, self.fresh) > max(0.2 * self.stretch, 64)
+        # Alarms keep stretches short, so a busy group may show itself over two of them.
+        rows = np.bincount(homes, self.fresh)
+        busy = (rows > 0.2 * self.stretch) & ((mass_of(pieces) if self.alarmed else rows) > 64)
         solid, kept = (
             structure.are_clusters(
                 pieces, moments, homes, established | busy | bool(self.settings.n_clusters)
@@ -176,6 +178,8 @@ class _Review:
         shift = np.square(clusters[:, CENTRE] - past[:, CENTRE]).sum(1) * np.square(1 + old / fresh)
         chance = variances_of(clusters).sum(1) * (1 / fresh + 1 / old)
         moved = (np.minimum(fresh, old) >= 20) & (shift > _MOVED * chance)
+        if self.settings.n_clusters and old[fresh < 0.1 * old * self.stretch / old.sum()].sum() > old.sum() / 4:
+            moved[:] = False  # so many are silent that the stream is sorted, not drifting
         moved &= shift < _JUMPED * variances_of(past).sum(1)
         return np.where(moved, np.maximum(_MOVED * chance / shift, 0.02), 1.0)
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from gsom.fuzzy.membership import BINS, KINDS, MembershipFunction, fittest
 from gsom.fuzzy.structure import MIN_ROWS
-from gsom.kernels.stream import CENTRE, MASS, Layer
+from gsom.kernels.stream import ALARM, CENTRE, MASS, Layer, Limits
 
 ROOM = 128  # prototypes that may be born between two reviews
 ALLOWANCE = 0.03  # the share of strangers that never rings the alarm
+ALARM_LEVEL = 24.0  # and how many beyond that share do
 
 
 class Settings(NamedTuple):
@@ -61,6 +62,16 @@ class State:
     @property
     def moments(self) -> np.ndarray:
         return self.layer.moments[: self.layer.starts[-1]]
+
+    @property
+    def limits(self) -> Limits:
+        """Early in a stream a few rows are a large part of it, so fewer strangers ring the alarm."""
+        alarm = min(max(self.reviewed / 32, 6), ALARM_LEVEL) if self.reviewed else ALARM_LEVEL
+        return Limits(self.limit, self.allowance, alarm)
+
+    @property
+    def alarmed(self) -> bool:
+        return self.layer.gauges[ALARM] > self.limits.alarm
 
     def copy(self) -> "State":
         """Only the layer is ever changed in place."""

@@ -15,7 +15,7 @@ from gsom.fuzzy.review import review
 from gsom.fuzzy.state import Settings, State
 from gsom.kernels.backends import run
 from gsom.kernels.fuzzy.torch_backend import memberships
-from gsom.kernels.stream import ALARM, ALARM_LEVEL, CENTRE, DRIFT, MASS
+from gsom.kernels.stream import CENTRE, DRIFT, MASS
 
 _BIRTHS = 64  # ordinary rows that start a prototype in each stretch, so that the layer keeps refining
 
@@ -53,17 +53,12 @@ def learn(
         if settings.standardise or (state.units != 1).any():
             chunk = chunk / state.units
         period = max(1, (state.due - state.reviewed) // _BIRTHS)
-        arguments = (chunk, layer, state.rows, period, state.limit, float(state.allowance))
-        winners, (ratios, drift) = run("stream", "learn_rows", CPU, *arguments)
+        winners, (ratios, drift) = run("stream", "learn_rows", CPU, chunk, layer, state.rows, period, state.limits)
         if readings is not None:
             readings.append(Readings(state.ids[winners], state.function(torch.tensor(ratios)).numpy(), drift))
         rows = rows[len(winners) :]
         state.rows += len(winners)
-        if (
-            state.rows == state.due
-            or layer.starts[-1] == len(layer.moments)
-            or layer.gauges[ALARM] > ALARM_LEVEL
-        ):
+        if state.rows == state.due or layer.starts[-1] == len(layer.moments) or state.alarmed:
             state = review(state, settings)
             if after_review:
                 after_review(state)

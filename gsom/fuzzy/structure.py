@@ -15,7 +15,8 @@ _GAP_DEBT = 0.2  # how much the lack of a gap counts against the gaps further do
 _LOYALTY = 0.04  # nats a row in favour of clusters that exist, so that they do not flicker
 _LOYAL_DETAIL = 0.85  # the share of `worthwhile` that an existing pair must still be worth
 _MERGE_ROUNDS = 3  # with no limit, a group of several close clusters can swallow its neighbours one by one
-_HAZE_WIDTH, _HAZE_REACH = 6.0, 6.0  # noise is this much wider than the usual cluster, with no such clearing
+_HAZE_WIDTH = 6.0  # noise is this much wider than the usual cluster
+_HAZE_REACH = 10.0  # and has no clearing round it of more than 1 + this / features of its widths
 _TINY = 1e-300
 
 
@@ -101,7 +102,7 @@ def are_clusters(pieces: np.ndarray, leaves: np.ndarray, homes: np.ndarray, prov
     if wide.any():
         gaps = squared_distances(pieces[wide, CENTRE], leaves[:, CENTRE])
         gaps[wide.nonzero()[0][:, None] == homes] = np.inf
-        solid[wide] = gaps.min(1) > _HAZE_REACH * widths[wide]
+        solid[wide] = gaps.min(1) > (1 + _HAZE_REACH / pieces.shape[2]) * widths[wide]
     return solid
 
 

@@ -107,13 +107,11 @@ def _sum_slab(
     for j in range(clusters):
         for f in range(features):
             places[j, f] = centres[j, f]
-    tile, distances, grip = np.zeros((wide, _TILE)), np.zeros((tall, _TILE)), np.zeros((tall, _TILE))
+    tile, distances, grip = _lanes(wide), _lanes(tall), _lanes(tall)
     nearest, norm, factor = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     for start in range(0, len(rows), _TILE):
         size = min(_TILE, len(rows) - start)
-        for i in range(size):
-            for f in range(features):
-                tile[f, i] = rows[start + i, f] - origin[f]
+        _turn(rows[start : start + size], origin, tile)
         _tile_distances(tile, places, distances, size)
         nearest[:], norm[:] = np.inf, 0.0
         for j in range(clusters):
@@ -152,11 +150,34 @@ def _sum_slab(
 
 
 @_in_order
+def _lanes(count: int) -> np.ndarray:
+    """Zeros for a tile, on a cache line. A stride that is a power of two made turning 5 times slower."""
+    memory = np.zeros(count * (_TILE + 8) + 8)
+    start = -np.int64(memory.ctypes.data // 8) % 8
+    return memory[start : start + len(memory) - 8].reshape((count, _TILE + 8))
+
+
+@_in_order
+def _turn(rows: np.ndarray, origin: np.ndarray, tile: np.ndarray) -> None:
+    whole = len(rows) // 8
+    for block in range(whole):
+        for f in range(rows.shape[1]):
+            shift = origin[f]
+            for i in range(8):
+                tile[f, 8 * block + i] = rows[8 * block + i, f] - shift
+    for i in range(8 * whole, len(rows)):
+        for f in range(rows.shape[1]):
+            tile[f, i] = rows[i, f] - origin[f]
+
+
+@_in_order
 def _tile_distances(tile: np.ndarray, places: np.ndarray, out: np.ndarray, size: int) -> None:
     for j in range(len(places)):
-        out[j, :] = 0.0
-        for block in range(len(tile) // 4):
-            f = 4 * block
+        for i in range(size):
+            out[j, i] = 0.0
+    for block in range(len(tile) // 4):
+        f = 4 * block
+        for j in range(len(places)):
             a, b, c, d = places[j, f], places[j, f + 1], places[j, f + 2], places[j, f + 3]
             for i in range(size):
                 p, q, r, s = tile[f, i] - a, tile[f + 1, i] - b, tile[f + 2, i] - c, tile[f + 3, i] - d

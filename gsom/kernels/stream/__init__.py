@@ -13,7 +13,6 @@ DRIFT, ALARM, STRANGERS = range(3)
 # Costs this close count as equal and the lowest index wins, so that a change of units cannot break a tie.
 TIE = 1 + 1e-9
 DRIFT_ROWS = 200  # the drift signal is a running mean over about this many rows
-ALARM_LEVEL = 24.0  # strangers beyond the allowance that call for a review
 
 
 class Layer(NamedTuple):
@@ -25,6 +24,14 @@ class Layer(NamedTuple):
     widths: np.ndarray  # (clusters,)
     histogram: np.ndarray  # (bins,): rows by r / (1 + r), where r = distance² / width
     gauges: np.ndarray  # (3,): DRIFT, ALARM and STRANGERS
+
+
+class Limits(NamedTuple):
+    """When a row is a stranger, and when strangers ring the alarm that calls for a review."""
+
+    ratio: float  # a row whose distance² / width is past this is a stranger
+    allowance: float  # the share of strangers that never rings the alarm
+    alarm: float  # how many beyond that share do
 
 
 class Forest(NamedTuple):

@@ -7,7 +7,6 @@ from numba import njit
 
 from gsom.kernels.stream import (
     ALARM,
-    ALARM_LEVEL,
     CENTRE,
     DRIFT,
     DRIFT_ROWS,
@@ -17,8 +16,13 @@ from gsom.kernels.stream import (
     TIE,
     Forest,
     Layer,
+    Limits,
     unmerged,
 )
+
+_PLACES = 2**22 - 1  # these bits of a float64 are 1e-9 of it, as `TIE` is
+_OFF_ROUND = 0x19E377  # keeps round numbers, which often tie, away from where those bits carry
+_NONE = 0x7FF4 << 48  # past infinity
 
 _reordering = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
 _inlined = njit(cache=True, error_model="numpy", forceinline=True)
@@ -26,10 +30,10 @@ _in_order = njit(cache=True, nogil=True, error_model="numpy")
 
 
 def learn_rows(
-    rows: np.ndarray, layer: Layer, first: int, period: int, limit: float, allowance: float
+    rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
     winners, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
-    done = _learn_rows(rows, *layer, first, period, limit, allowance, winners, readings)
+    done = _learn_rows(rows, *layer, first, period, *map(float, limits), winners, readings)
     return winners[:done], readings[:, :done]
 
 
@@ -78,13 +82,12 @@ def _measure_with_gaps(
 
 @_inlined
 def _lowest(values: np.ndarray, start: int, stop: int) -> tuple[int, float]:
-    least, place = np.inf, start
-    for j in range(start, stop):
-        value = values[np.uint64(j)]
-        least = value if value < least else least
-    for j in range(stop - 1, start - 1, -1):
-        place = j if values[np.uint64(j)] <= least * TIE else place
-    return place, least
+    """With the place in a value's low bits, one integer minimum finds it, and gives a tie to the first."""
+    least = _NONE | start
+    for j in range(np.uint64(start), np.uint64(stop)):
+        bits = np.float64(values[j]).view(np.int64)
+        least = min(least, ((bits + _OFF_ROUND) & ~_PLACES) | np.int64(j))
+    return least & _PLACES, values[np.uint64(least & _PLACES)]
 
 
 @_reordering
@@ -109,6 +112,7 @@ def _learn_rows(
     period: int,
     limit: float,
     allowance: float,
+    alarm: float,
     winners: np.ndarray,
     readings: np.ndarray,
 ) -> int:
@@ -121,6 +125,7 @@ def _learn_rows(
         inertia[p] = _inertia(moments, p)
         for f in range(features):
             points[p, f] = moments[p, CENTRE, f]
+    birth = -first % period
     for i in range(len(rows)):
         present = 0
         for f in range(features):
@@ -148,7 +153,8 @@ def _learn_rows(
         for j in range(np.uint64(start), np.uint64(stop)):
             distances[j] *= inertia[j]
         winner, gap = _lowest(distances, start, stop)
-        due = (first + i) % period == 0
+        due = i == birth
+        birth += period * due
         if start == stop or (gap > 0 and due) or (stranger and gap > width * TIE):
             winner, used = used, used + 1
             starts[-1] = used
@@ -166,7 +172,7 @@ def _learn_rows(
                     moments[won, SCATTER, f] += (value - centre) ** 2 * (1 - share)
                     points[won, f] = moments[won, CENTRE, f] = centre + share * (value - centre)
         inertia[winner] = _inertia(moments, winner)
-        if used == capacity or gauges[ALARM] > ALARM_LEVEL:
+        if used == capacity or gauges[ALARM] > alarm:
             return i + 1
     return len(rows)
 

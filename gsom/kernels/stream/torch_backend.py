@@ -7,7 +7,6 @@ from torch import Tensor
 from gsom.kernels.fuzzy.torch_backend import squared_distances
 from gsom.kernels.stream import (
     ALARM,
-    ALARM_LEVEL,
     CENTRE,
     DRIFT,
     DRIFT_ROWS,
@@ -16,18 +15,19 @@ from gsom.kernels.stream import (
     TIE,
     Forest,
     Layer,
+    Limits,
     unmerged,
 )
 
 
 def learn_rows(
-    rows: np.ndarray, layer: Layer, first: int, period: int, limit: float, allowance: float
+    rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
     """Score each row and then learn it, until the layer is full or the alarm rings.
 
-    A row is a stranger if its r = distance² / width to the nearest cluster is past `limit`. It starts a
-    prototype if it is a stranger to every prototype too, or if its number (from `first`) divides by `period`.
-    Otherwise it goes to the prototype whose scatter it raises least. No row may be all gaps.
+    A row is a stranger if its r = distance² / width to the nearest cluster is past `limits.ratio`. It starts
+    a prototype if it is a stranger to every prototype too, or if its number (from `first`) divides by
+    `period`. Otherwise it goes to the prototype whose scatter it raises least. No row may be all gaps.
 
     Returns the nearest clusters `(done,)`, and the ratios r and drift signals `(2, done)`.
     """
@@ -38,11 +38,11 @@ def learn_rows(
         cluster, distance = _lowest(squared_distances(row[None], centres)[0])
         width, used = widths[cluster], int(starts[-1])
         ratio = float(distance / width) if distance > 0 else 0.0
-        stranger = float(ratio > limit)
+        stranger = float(ratio > limits.ratio)
         if width > 0:
             histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
             gauges[DRIFT] += (stranger - gauges[DRIFT]) / DRIFT_ROWS
-        gauges[ALARM] = (gauges[ALARM] + stranger - allowance).clamp(min=0)
+        gauges[ALARM] = (gauges[ALARM] + stranger - limits.allowance).clamp(min=0)
         gauges[STRANGERS] += stranger
         winners.append(cluster)
         readings.append((ratio, float(gauges[DRIFT])))
@@ -60,7 +60,7 @@ def learn_rows(
             mass += known
             centre += step / mass.clamp(min=1)
             scatter += step.square() * (1 - 1 / mass.clamp(min=1))
-        if starts[-1] == len(moments) or gauges[ALARM] > ALARM_LEVEL:
+        if starts[-1] == len(moments) or gauges[ALARM] > limits.alarm:
             break
     return np.array(winners, np.int64), np.array(readings).T
 
