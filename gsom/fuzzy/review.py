@@ -112,9 +112,13 @@ class _Review:
             groups = np.minimum(groups, self.known)
         forest = ward(moments, groups)
         worthwhile = self.settings.detail * state.variance * self.mass.sum() or np.inf
-        standards = structure.Standards.of(
-            forest, features, dimensions(state.layer.histogram, features), worthwhile
+        # Heavy tails make distances vary as few dimensions do, so the angles get a say too.
+        members = slice(state.layer.starts[-2])
+        spread = max(
+            dimensions(state.layer.histogram, features),
+            structure.directions(moments[members, CENTRE], self.old_owners[members], state.layer.centres),
         )
+        standards = structure.Standards.of(forest, features, spread, worthwhile)
         split = structure.splits(forest, standards)
         homes, firsts = subtrees(forest.into, ~split)
         pieces = pool(moments, homes, len(firsts))

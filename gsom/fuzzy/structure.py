@@ -42,6 +42,15 @@ class Standards(NamedTuple):
         return np.maximum(scatter, mass * self.grain) + _TINY
 
 
+def directions(points: np.ndarray, owners: np.ndarray, centres: np.ndarray) -> float:
+    """In how many directions prototypes spread from their centres: one over their mean squared cosine."""
+    offsets = points - centres[owners]
+    lengths = np.einsum("pf,pf->p", offsets, offsets)
+    cosines = np.einsum("pf,pf->p", offsets[1:], offsets[:-1]) ** 2 / lengths[1:] / lengths[:-1]
+    cosines = cosines[(owners[1:] == owners[:-1]) & np.isfinite(cosines)]
+    return min(points.shape[1], len(cosines) / (cosines.sum() + 1))
+
+
 def gains(
     first: np.ndarray,
     second: np.ndarray,
