@@ -6,6 +6,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `gsom --help` does not wait for torch.
 _HOMES = {
+    "Checkpoint": "io.checkpoint",
     "EvolvingFuzzyKohonen": "estimators.evolving",
     "FuzzyCMeans": "estimators.fuzzy_c_means",
     "Grid": "grid",

@@ -1,5 +1,7 @@
 """Where tensors live, and where their random numbers come from."""
 
+import os
+
 import numpy as np
 import torch
 
@@ -9,8 +11,18 @@ DeviceLike = str | torch.device
 Seed = int | np.random.RandomState | None
 
 
-def resolve_device(device: DeviceLike, data: object = None) -> torch.device:
-    """The device to compute on. "auto" follows `data` if it is on a GPU, else takes CUDA if present."""
+def resolve_device(device: DeviceLike, data: object = None, *, own_gpu: bool = False) -> torch.device:
+    """The device to compute on. "auto" follows `data` if it is on a GPU, else takes CUDA if present.
+
+    With `own_gpu`, a rank that `torchrun` started first makes its own GPU the current one.
+    """
+    if (
+        own_gpu
+        and str(device) in ("auto", "cuda")
+        and "LOCAL_RANK" in os.environ
+        and torch.cuda.is_available()
+    ):
+        torch.cuda.set_device(resolve_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     if device == "auto":
         if isinstance(data, torch.Tensor) and data.is_cuda:
             return data.device
@@ -37,6 +49,11 @@ def make_generator(random_state: Seed, device: torch.device) -> torch.Generator:
         require_count("random_state", random_state, 0, 2**63 - 1)
         generator.manual_seed(int(random_state))
     return generator
+
+
+def reseed(generator: torch.Generator, *keys: int) -> torch.Generator:
+    """Start the numbers that belong to `keys`, whatever was drawn before."""
+    return generator.manual_seed(int(np.random.SeedSequence(keys).generate_state(1, np.uint64)[0]))
 
 
 def spawn(generator: torch.Generator, device: torch.device) -> torch.Generator:

@@ -21,6 +21,10 @@ class ModelFileError(GsomError):
     """A model file is damaged, foreign or too new."""
 
 
+class RankError(GsomError):
+    """Another rank of a distributed job has ended, or cannot be reached."""
+
+
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

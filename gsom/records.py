@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -22,13 +23,15 @@ class MapPicture:
 class Record:
     """One epoch, generation or stretch of a stream.
 
-    `picture` costs time, so it is computed only when called, and only holds during `Listener.record`.
+    `picture` and `state`, which is all that it takes to resume from here, cost time. They are computed only
+    when called, and only hold during `Listener.record`.
     """
 
     step: int
     scalars: Mapping[str, float]
     picture: Callable[[], MapPicture] | None = None
     last: bool = False
+    state: Callable[[], dict[str, Any]] | None = None
 
 
 class Listener:

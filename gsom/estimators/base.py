@@ -17,7 +17,7 @@ from gsom.maps.genetics import Genetics
 from gsom.records import Listener
 
 # These say how one machine runs a model. A file must not pick the device or the folder that others write to.
-_LOCAL_SETTINGS = ("device", "log_dir", "verbose")
+_LOCAL_SETTINGS = ("device", "distributed", "log_dir", "verbose")
 
 
 class Estimator(BaseEstimator):
@@ -39,11 +39,14 @@ class Estimator(BaseEstimator):
         """Tensors arrive as NumPy arrays. Raise ValueError if the parts do not fit together."""
         raise TypeError(f"{type(self).__name__} cannot be loaded")
 
-    def _to_tree(self) -> dict[str, Any]:
+    def _saved_settings(self) -> dict[str, Any]:
         settings = self.get_params(deep=False)
+        return {name: _plain(settings[name]) for name in settings if name not in _LOCAL_SETTINGS}
+
+    def _to_tree(self) -> dict[str, Any]:
         return {
             "kind": next(kind.__name__ for kind in type(self).__mro__ if kind.__name__ in gsom.__all__),
-            "settings": {name: _plain(settings[name]) for name in settings if name not in _LOCAL_SETTINGS},
+            "settings": self._saved_settings(),
             "features": getattr(self, "n_features_in_", None),
             "feature_names": getattr(self, "feature_names_in_", None),
             "metadata": getattr(self, "metadata_", {}),

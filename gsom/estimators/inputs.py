@@ -1,6 +1,8 @@
 """From what users pass to tensors, and back."""
 
+import os
 import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,42 @@ from sklearn.utils.validation import check_array, validate_data
 from torch import Tensor
 
 from gsom.errors import InputError
+from gsom.maps.space import as_floats
+from gsom.memory import blocks_of, spool
 
 MAX_FEATURES = 2**16
 _NATIVE_DTYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.int8, np.uint8]
 _SCAN_CELLS = 2**22
 
 
-def as_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Tensor:
+def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int = 1) -> Tensor:
     """`X` as a `(rows, features)` tensor, in its own dtype and place, with no copy where none is needed.
 
     Sets (`reset`) or checks the estimator's feature count and names. Values are not looked at: see `scan`.
+    A file, or batches that come one by one, give a tensor that is mapped from disk.
     """
-    if isinstance(X, Tensor):
-        if X.ndim != 2 or 0 in X.shape or X.is_complex() or X.layout != torch.strided:
+    if isinstance(X, str | os.PathLike):
+        from gsom.estimators.table_answers import features_in_file
+
+        array, names = features_in_file(estimator, X, reset)
+        if reset:
+            vars(estimator).pop("feature_names_in_", None)
+            vars(estimator).update(
+                n_features_in_=array.shape[1], **({"feature_names_in_": names} if names is not None else {})
+            )
+        table = as_table(BaseEstimator(), array, reset=True)
+    elif _comes_in_batches(X):
+        table = _share(spool(_batches(estimator, X, reset)))
+        if not table.shape[1]:
+            raise InputError("X gave no rows; an iterator can be read only once")
+    elif isinstance(X, Tensor):
+        if (
+            X.ndim != 2
+            or len(X) < least_rows
+            or not X.shape[1]
+            or X.is_complex()
+            or X.layout != torch.strided
+        ):
             raise InputError(
                 f"X must be a dense, real, non-empty (rows, features) tensor, not {tuple(X.shape)}"
             )
@@ -31,9 +56,15 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> Tensor:
     else:
         if np.ma.isMaskedArray(X):
             X = X.astype(np.float64).filled(np.nan)
-        table = _share(
-            validate_data(estimator, X, reset=reset, dtype=_NATIVE_DTYPES, ensure_all_finite=False)
-        )
+        if (
+            isinstance(X, np.memmap)
+            and X.ndim == 2
+            and X.dtype.kind in "biuf"
+            and X.dtype not in _NATIVE_DTYPES
+        ):
+            X = spool(block.astype(np.result_type(block, np.float32)) for block in blocks_of(X))
+        checks = {"dtype": _NATIVE_DTYPES, "ensure_all_finite": False, "ensure_min_samples": least_rows}
+        table = _share(validate_data(estimator, X, reset=reset, **checks))
     if table.shape[1] > MAX_FEATURES:
         raise InputError(f"X has {table.shape[1]:,} features, past the limit of {MAX_FEATURES:,}")
     return table
@@ -78,6 +109,25 @@ def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
 def like_input(result: Tensor, X: Any) -> Any:
     """A tensor on X's device if X is a tensor, else a NumPy array."""
     return result.to(X.device) if isinstance(X, Tensor) else result.numpy(force=True)
+
+
+def _comes_in_batches(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and getattr(X[0], "ndim", None) == 2
+    return isinstance(X, Iterable) and not (
+        isinstance(X, Sequence | Mapping) or hasattr(X, "shape") or hasattr(X, "__array__")
+    )
+
+
+def _batches(estimator: BaseEstimator, X: Iterable[Any], reset: bool) -> Iterator[np.ndarray]:
+    for number, batch in enumerate(X):
+        if _comes_in_batches(batch) and isinstance(batch, list | tuple) and len(batch) == 1:
+            (batch,) = batch  # as a DataLoader gives them
+        try:
+            table = as_table(estimator, batch, reset=reset and number == 0, least_rows=0)
+        except ValueError as error:
+            raise InputError(f"batch {number} of X: {error}") from error
+        yield as_floats(table).numpy(force=True)
 
 
 def _share(array: np.ndarray) -> Tensor:

@@ -56,6 +56,7 @@ class MapSettings(Estimator):
     scale: str | None = None
     feature_weights: Any = None
     device: DeviceLike = "auto"
+    distributed: bool = False
     random_state: Seed = 0
     log_dir: str | os.PathLike[str] | None = None
     verbose: bool = False

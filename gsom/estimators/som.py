@@ -10,20 +10,24 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from gsom.devices import make_generator, resolve_device
+from gsom.devices import make_generator, reseed, resolve_device
 from gsom.errors import InputError, SettingError
 from gsom.estimators.clustered_map import ClusteredMap
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_settings import as_numbers
+from gsom.estimators.resuming import resuming
+from gsom.grid import CPU
 from gsom.maps import drift
+from gsom.maps.conclusion import at_rest
 from gsom.maps.fitted import FittedMap
 from gsom.maps.genetics import Genetics
 from gsom.maps.growth import grow
 from gsom.maps.journal import Journal
 from gsom.maps.rows import Rows, distinct, near
 from gsom.maps.scaling import centre_and_spread
-from gsom.maps.training import at_rest, train
+from gsom.maps.training import Training
 from gsom.records import Listener, listening
+from gsom.team import ALONE, Team
 
 # Up to this size repeats are merged and rows sorted, so a weight of k equals k repeats, in any order.
 _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
@@ -91,9 +95,10 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
     ) -> Self:
         """Train on `(rows, features)`. `listeners` get a record after each epoch. `y` is ignored."""
         with self._all_or_nothing():
-            table = as_table(self, X, reset=True)
-            labels = self._fit(table, as_sample_weight(sample_weight, len(table)), listeners)
-            self.labels_, self.metadata_ = like_input(labels, X), {}
+            with self._team(X).together():
+                table = as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
+                weight = as_sample_weight(sample_weight, len(table)) if len(table) else None
+            self.labels_, self.metadata_ = like_input(self._fit(table, weight, listeners), X), {}
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -107,6 +112,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         Neurons keep their meaning once the map has seen as many rows as it has neurons.
         """
         with self._all_or_nothing():
+            if self.distributed:
+                raise SettingError("partial_fit follows one stream, so it cannot go with distributed=True")
             first = not hasattr(self, "_map")
             table = as_table(self, X, reset=first)
             weight = as_sample_weight(sample_weight, len(table))
@@ -120,39 +127,60 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
     def _fit(
         self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener], least_rows: int = 1
     ) -> Tensor:
-        device, features = resolve_device(self.device, table), table.shape[1]
-        generator, space = (
-            make_generator(self.random_state, device),
-            self._unscaled_space(features).to(device),
-        )
-        merged = len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // features)
-        placed = table if merged else near(table, device)
-        gaps = scan(placed, getattr(self, "feature_names_in_", None))
+        """Train, and give each row's winner."""
+        team, features = self._team(table), table.shape[1]
+        merged = team.alone and len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // features)
+        rows, followers = self._shard(table, weight, team, merged), list(listeners)
+        grid, budget = self._grid(max(rows.total, least_rows), features), self._budget(features)
+        followers = [*self._listeners(), *followers] if team.rank == 0 else followers
+        seed = make_generator(self.random_state, CPU).initial_seed()
+        with resuming(followers, self._saved_settings(), rows, seed) as saved:
+            generator = reseed(torch.Generator(rows.device), saved.seed, team.rank)
+            centre, spread = centre_and_spread(self.scale, rows, generator)
+            rows = rows.seen_in(replace(rows.space, centre=centre, spread=spread))
+            recipe = self._recipe(grid, rows.space)
+            budget = None if recipe.target_error is None else budget
+            with listening(
+                followers, None if budget else recipe.epoch_count(grid), self.get_params()
+            ) as tell:
+                journal = Journal(rows.space, tell if followers else None, saved.seed, saved.history)
+                journal.stage = saved.stage
+                if budget:
+                    trained = grow(rows, grid, recipe, budget, generator, journal, saved.training)
+                else:
+                    trained = Training.begin(rows, grid, recipe, generator, saved.training).run(journal)
+            self._map = replace(at_rest(trained, rows), rows_seen=len(table) if merged else rows.total)
+        self.history_, target = journal.history(), recipe.target_error
+        if target is not None and (error := float(trained.survey.mean_distance)) > target:
+            spent = f"the budget of {budget:,} neurons" if budget else "training"
+            message = f"{spent} ended before the target error {target:g}: the error is {error:g}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self._winners(table) if merged else trained.labels[: len(table)]
+
+    def _team(self, data: Any) -> Team:
+        if not self.distributed:
+            return ALONE
+        if self.algorithm == "online":
+            raise SettingError("algorithm='online' takes one row at a time, so it cannot be distributed")
+        return Team.join(resolve_device(self.device, data, own_gpu=True))
+
+    def _shard(self, table: Tensor, weight: Tensor | None, team: Team, merged: bool) -> Rows:
+        """The rows to train on, checked and not yet scaled."""
+        device, names = resolve_device(self.device, table), getattr(self, "feature_names_in_", None)
+        with team.together():
+            space = self._unscaled_space(table.shape[1]).to(device)
+            placed = table if merged else near(table, device)
+            gaps = scan(placed, names)
         if merged:
             placed, weight = distinct(table, weight)
-        rows = Rows(placed.to(device) if merged else placed, weight, space, gaps)
-        grid = self._grid(max(len(rows), least_rows), features)
+            placed = placed.to(device)
+        found = team.poll([gaps, table.shape[1], None if names is None else list(names)])
+        for rank, (_, count, its_names) in enumerate(found):
+            if count != found[0][1] or (its_names and found[0][2] and its_names != found[0][2]):
+                raise InputError(f"the {count} columns of rank {rank} are not the {found[0][1]} of rank 0")
+        rows = Rows(placed, weight, space, any(gaps for gaps, *_ in found), team)
         self._require_values(rows)
-        centre, spread = centre_and_spread(self.scale, rows, generator)
-        rows = Rows(rows.table, weight, replace(space, centre=centre, spread=spread), gaps)
-        recipe, budget = self._recipe(grid, rows.space), self._budget(features)
-        growing = budget is not None and recipe.target_error is not None
-        followers, first_epoch = [*self._listeners(), *listeners], 1
-        with listening(followers, None if growing else recipe.epoch_count(grid), self.get_params()) as tell:
-            journal = Journal(rows.space, tell if followers else None, first_epoch)
-            if budget is not None and growing:
-                trained = grow(rows, grid, recipe, budget, generator, journal)
-            else:
-                trained = train(rows, grid, recipe, generator, journal)
-        self._map, self.history_ = replace(at_rest(trained, rows), rows_seen=len(table)), journal.history()
-        if (
-            recipe.target_error is not None
-            and (error := float(trained.survey.mean_distance)) > recipe.target_error
-        ):
-            spent = f"the budget of {budget:,} neurons" if growing else "training"
-            message = f"{spent} ended before the target error {recipe.target_error:g}: the error is {error:g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self._winners(table) if merged else trained.labels
+        return rows
 
     def _follow(self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener]) -> Tensor:
         fitted, rows = self._map, self._rows(table, weight)
@@ -165,23 +193,26 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         generator.manual_seed((generator.initial_seed() + fitted.rows_seen) % 2**63)
         followers = [*self._listeners(), *listeners]
         with listening(followers, 1, self.get_params()) as tell:
-            epoch = int(self.history_[-1]["epoch"]) + 1 if self.history_ else 1
-            journal = Journal(rows.space, tell if followers else None, epoch)
+            journal = Journal(rows.space, tell if followers else None, 0, self.history_[1 - drift.HISTORY :])
             recipe = self._recipe(fitted.grid, rows.space)
             self._map, labels = drift.follow(fitted, rows, recipe, self.memory, generator, journal)
-        self.history_ = [*self.history_[1 - drift.HISTORY :], *journal.history()]
+        self.history_ = journal.history()
         return labels
 
     def _require_values(self, rows: Rows) -> None:
         """A feature with no value at all would get a weight out of thin air."""
+        if not rows.total:
+            raise InputError("X has no rows, on any rank")
         if not rows.gaps:
             return
         seen = torch.zeros(rows.table.shape[1], dtype=torch.bool, device=rows.device)
         for batch in rows.batches():
             seen |= (~batch.given.isnan()).any(0)
             if seen.all():
-                return
-        column = int(seen.int().argmin())
+                break
+        if (seen := rows.team.max(seen.int())).all():
+            return
+        column = int(seen.argmin())
         name = repr(str(self.feature_names_in_[column])) if hasattr(self, "feature_names_in_") else column
         raise InputError(f"column {name} of X has no value at all, only gaps")
 

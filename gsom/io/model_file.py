@@ -45,6 +45,12 @@ def read_model(path: PathLike) -> dict[str, Any]:
         raise ModelFileError(f"{path} is damaged or is not a gsom model: {error}") from error
 
 
+def digest(value: Any) -> str:
+    """A checksum of anything that a model file can hold."""
+    arrays: dict[str, np.ndarray] = {}
+    return _digest(json.dumps(_encode(value, arrays)), arrays)
+
+
 def _require_known_version(path: PathLike, version: str) -> None:
     if not version.isdecimal():
         raise ModelFileError(f"{path} is not a gsom model: it has no format version")

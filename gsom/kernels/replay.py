@@ -12,28 +12,26 @@ _local = threading.local()
 class Replay:
     """Calls `step(*tensors)`, which works in place, draws no random numbers and never waits for the host.
 
-    If `capture` is set, the first call runs as it is (kernels compile then), the second is recorded, and the
-    rest replay it. Every call must then pass tensors of the same shapes. Only a thread's latest graph is valid.
+    The first call runs as it is (kernels compile then), the second is recorded, and the rest replay it. Every
+    call must pass the same step, and tensors of the same shapes. Only a thread's latest graph is valid.
     """
 
-    def __init__(self, step: Callable[..., None], capture: Callable[[], bool]) -> None:
-        self._step, self._capture = step, capture
+    def __init__(self) -> None:
         self._inputs: list[Tensor] | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, *tensors: Tensor) -> None:
+    def __call__(self, step: Callable[..., None], *tensors: Tensor) -> None:
         if self._inputs is None:
-            self._step(*tensors)
-            if self._capture():
-                self._inputs = [torch.empty_like(tensor) for tensor in tensors]
+            step(*tensors)
+            self._inputs = [torch.empty_like(tensor) for tensor in tensors]
             return
         for kept, tensor in zip(self._inputs, tensors, strict=True):
             kept.copy_(tensor)
         if self._graph is None:
-            self._graph = self._record(self._inputs)
+            self._graph = self._record(step, self._inputs)
         self._graph.replay()
 
-    def _record(self, inputs: list[Tensor]) -> torch.cuda.CUDAGraph:
+    def _record(self, step: Callable[..., None], inputs: list[Tensor]) -> torch.cuda.CUDAGraph:
         # `torch.cuda.graph` would empty the allocator's cache. Sharing the last graph's pool keeps memory flat.
         device, graph = inputs[0].device, torch.cuda.CUDAGraph()
         earlier = vars(_local).setdefault("graphs", {})
@@ -41,7 +39,7 @@ class Replay:
         with torch.cuda.device(device), torch.cuda.stream(stream):
             graph.capture_begin(pool=last.pool() if last else None, capture_error_mode="thread_local")
             try:
-                self._step(*inputs)
+                step(*inputs)
             finally:
                 graph.capture_end()
         earlier[device] = stream, graph

@@ -9,7 +9,8 @@ from gsom import ga
 from gsom.kernels.search import Codebook
 from gsom.maps.genetics import Genetics
 
-LEAST_BLEND = 0.3  # a row's share in its child is drawn from here to 1
+LEAST_RETREAT = 0.7  # a child lies from this share to all of the winner's distance away from its row
+OWN = 0.03  # how much a child's own parent row counts in its fitness; at full weight outliers would win
 
 
 class Witnesses(NamedTuple):
@@ -40,7 +41,9 @@ def children(
     mate = winner
     for place, name in enumerate(genetics.approaches):
         if name == "any_mate":
-            mate = torch.where(approach == place, witnesses.winner[:, -genetics.brood :], mate)
+            mate = torch.where(
+                approach == place, witnesses.winner[:, genetics.brood : 2 * genetics.brood], mate
+            )
         elif name == "same_ring_mate":
             mate = torch.where(approach == place, grid.opposite(own, winner), mate)
         elif name == "fittest_mate":
@@ -51,9 +54,13 @@ def children(
     if "crossover" in genetics.operators:
         young, _ = ga.stretch_crossover((weights[own] - centre).expand_as(young), young, generator=generator)
     if "row_mate" in genetics.approaches:
-        parent, row = weights[winner], witnesses.rows[:, : genetics.brood]
-        share = parent.new_empty((*winner.shape, 1)).uniform_(LEAST_BLEND, 1, generator=generator)
-        blend = (parent - centre).addcmul_(share, (row - parent).nan_to_num_())
+        # On the way from the row back to the neuron's own place, and near enough to win the row.
+        row = witnesses.rows[:, : genetics.brood]
+        row = torch.where(row.isnan(), weights[winner], row)
+        back = weights[own] - row
+        reach = (witnesses.distance[:, : genetics.brood] / codebook.ruler.length(back)).nan_to_num_(0, 0)
+        share = torch.empty_like(reach).uniform_(LEAST_RETREAT, 1, generator=generator).mul_(reach)
+        blend = (row - centre).addcmul_(share[..., None], back)
         young = torch.where((approach == genetics.approaches.index("row_mate"))[..., None], blend, young)
     mutations = [
         op
@@ -68,7 +75,9 @@ def children(
     return young.add_(centre)
 
 
-def fitness(young: Tensor, witnesses: Witnesses, codebook: Codebook, price: Tensor) -> tuple[Tensor, Tensor]:
+def fitness(
+    young: Tensor, witnesses: Witnesses, codebook: Codebook, price: Tensor, even: Tensor
+) -> tuple[Tensor, Tensor]:
     """Each child's share of the nearby error that it removes, less `price` for each adjacency it breaks.
 
     Also gives whether it would win any witness. Both are `(pool, brood)`.
@@ -79,6 +88,5 @@ def fitness(young: Tensor, witnesses: Witnesses, codebook: Codebook, price: Tens
     breaks = (~witnesses.winner_is_adjacent).double().sub_(witnesses.broken.double()).mul_(price)[:, None]
     removed = (nearest - distance).clamp_min_(0)
     wins = removed.amax(2) > 0
-    return removed.addcmul_(distance < second, breaks, value=-1).div_(nearest).nan_to_num_(0, 0, 0).mean(
-        2
-    ), wins
+    scores = removed.addcmul_(distance < second, breaks, value=-1).div_(nearest + even).nan_to_num_(0, 0, 0)
+    return scores[..., young.shape[1] :].mean(2) + OWN * scores.diagonal(0, 1, 2), wins

@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 
 from gsom.kernels.search import Codebook, Wanted, search, sum_pulls
 from gsom.maps import batch
+from gsom.maps.conclusion import at_rest, last_pass
 from gsom.maps.finish import Pulls
 from gsom.maps.fitted import FittedMap
 from gsom.maps.journal import Journal
@@ -15,7 +16,6 @@ from gsom.maps.neighborhoods import smooth
 from gsom.maps.recipe import Recipe
 from gsom.maps.revival import Revival
 from gsom.maps.rows import Batch, Rows
-from gsom.maps.training import at_rest, last_pass
 from gsom.maps.wheel import Wheel
 
 HISTORY = 1000  # lines kept, so that memory does not grow with the stream
@@ -41,7 +41,7 @@ def follow(
     fitted: FittedMap, rows: Rows, recipe: Recipe, memory: int | None, generator: Generator, journal: Journal
 ) -> tuple[FittedMap, Tensor]:
     """The map after `rows`, and their winners on it."""
-    grid, space, device = fitted.grid, rows.space, rows.device
+    grid, device = fitted.grid, rows.device
     memory = memory or MEMORY_A_NEURON * grid.size
     known = fitted.on(device)[0]
     weights = known.weights.clone()
@@ -60,13 +60,13 @@ def follow(
         if wheel is not None and grid.size > 1 and stale.any():
             codebook = known.holding(weights)
             match = search(part.values, codebook, Wanted.RUNNER_UP, part.gaps)
-            revival = Revival(space, wheel, recipe.topology_weight, generator)
+            revival = Revival(rows, wheel, recipe.topology_weight, generator)
             moved = revival.strengthen(codebook, part, match, spared=~stale)
             inertia = torch.where(moved, 2 * STALE * inertia.mean(), inertia)  # time to prove itself
             revived |= moved
         inertia += _step(known.holding(weights), part, rows, inertia, recipe)
     trained = last_pass(rows, known.holding(weights))
-    journal.write(trained.codebook, trained.survey, {}, revived, wheel, last=True)
+    journal.write(trained.codebook, trained.survey, {}, revived, wheel)
     new = at_rest(trained, rows)
     old_hits = fitted.hits.masked_fill(revived.cpu(), 0) * math.exp(-len(rows) / memory)
     hits = (inertia * (old_hits.sum() + new.hits.sum()) / inertia.sum()).cpu()

@@ -2,45 +2,51 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from torch import Generator
 
 from gsom.grid import Grid
 from gsom.maps import start
+from gsom.maps.conclusion import Trained
 from gsom.maps.journal import Journal
 from gsom.maps.recipe import Recipe
 from gsom.maps.rows import Rows
-from gsom.maps.training import Trained, Training, train
+from gsom.maps.training import Training
 
 _WORTH_TUNING = 0.01  # tuning goes on while a round removes this share of the error
 _GROWTH_LIMITS = (1.2, 4.0)
 
 
 def grow(
-    rows: Rows, grid: Grid, recipe: Recipe, budget: int, generator: Generator, journal: Journal
-) -> Trained:
-    """The first map to reach `recipe.target_error`, or the last one that has at most `budget` neurons."""
-    target, earlier = recipe.target_error or 0.0, None
-    trained = train(rows, grid, recipe, generator, journal)
-    carry_on = replace(recipe, sigma=(None, recipe.sigma[1]), population=1)
+    rows: Rows, grid: Grid, recipe: Recipe, budget: int, generator: Generator, journal: Journal,
+    saved: dict[str, Any] | None,
+) -> Trained:  # fmt: skip
+    """The first map to reach `recipe.target_error`, or the last one that has at most `budget` neurons.
 
-    def retrain(on: Grid, tuning: bool) -> Trained:
-        old = trained.codebook
-        weights = rows.space.constrain(start.resize(old.weights, old.grid, on))
-        training = Training(rows, on, carry_on, weights[None], old.ruler, generator, ordered=True)
-        return training.run(carry_on.tuning_plan(on) if tuning else carry_on.plan(on, ordered=True), journal)
-
-    while (error := float(trained.survey.mean_distance)) > target:
-        trained = retrain(grid, tuning=True)
-        tuned = float(trained.survey.mean_distance)
-        if tuned <= target or tuned < error * (1 - _WORTH_TUNING):
-            continue
-        larger = _larger(grid, _growth(earlier, (grid.size, tuned), target), budget)
-        if larger == grid:
-            break
-        earlier, grid = (grid.size, tuned), larger
-        trained = retrain(grid, tuning=False)
-    return trained
+    The journal's stage holds "untuned", the error before a round of tuning, and "earlier", the size and error
+    of the last grid that was outgrown.
+    """
+    target, carry_on = (
+        recipe.target_error or 0.0,
+        replace(recipe, sigma=(None, recipe.sigma[1]), population=1),
+    )
+    training = Training.begin(rows, grid, carry_on if journal.stage else recipe, generator, saved)
+    while True:
+        untuned, earlier, grid = journal.stage.get("untuned"), journal.stage.get("earlier"), training.grid
+        trained = training.run(journal, tuning=untuned is not None)
+        error, larger = float(trained.survey.mean_distance), grid
+        if not error > target:
+            return trained
+        if untuned is None or error < untuned * (1 - _WORTH_TUNING):
+            journal.stage = {"untuned": error, "earlier": earlier}
+        else:
+            larger = _larger(grid, _growth(earlier, (grid.size, error), target), budget)
+            if larger == grid:
+                return trained
+            journal.stage = {"earlier": (grid.size, error)}
+        weights = rows.space.constrain(start.resize(training.weights, grid, larger))
+        training = Training(rows, larger, carry_on, weights[None], training.ruler, ordered=True)
 
 
 def _growth(earlier: tuple[int, float] | None, now: tuple[int, float], target: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,33 +13,59 @@ from gsom.maps.survey import Survey, name_figures, u_matrix
 from gsom.maps.wheel import Wheel
 from gsom.records import MapPicture, Record
 
+Line = dict[str, float]
+
 
 class Journal:
-    """With nobody to `tell`, figures stay on the device until the history is read, so training never waits."""
+    """With nobody to `tell`, figures stay on the device until the history is read, so training never waits.
 
-    def __init__(self, space: Space, tell: Callable[[Record], None] | None, first_epoch: int = 1) -> None:
-        self._space, self._tell, self._first_epoch = space, tell, first_epoch
-        self._entries: list[Callable[[], dict[str, float]]] = []
+    Attributes:
+        seed: With the rank and an epoch's number, it gives all the random numbers of that epoch.
+        stage: Plain values that a loop of several trainings needs back when it resumes.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        tell: Callable[[Record], None] | None,
+        seed: int,
+        earlier: list[Line] | None = None,
+    ) -> None:
+        self.seed, self.stage = seed, {}
+        self._space, self._tell, self._lines = space, tell, list(earlier or ())
+        self._unread: list[Callable[[], Line]] = []
+
+    @property
+    def next_epoch(self) -> int:
+        return (int(self._lines[-1]["epoch"]) if self._lines else 0) + len(self._unread) + 1
 
     def write(
-        self, codebook: Codebook, found: Survey, schedule: dict[str, float], revived: Tensor,
-        wheel: Wheel | None, last: bool = False,
+        self, codebook: Codebook, found: Survey, schedule: Line, revived: Tensor, wheel: Wheel | None,
+        state: Callable[[], dict[str, Any]] | None = None,
     ) -> None:  # fmt: skip
-        summary = torch.cat([found.summary(), revived.sum(0, keepdim=True)])
+        """`state` gives what training needs to go on. An epoch without it is the last."""
+        epoch, summary = self.next_epoch, torch.cat([found.summary(), revived.sum(0, keepdim=True)])
         known = {**schedule, "schedule/rows": found.rows, "grid/neurons": codebook.grid.size}
         spun = wheel and replace(wheel, slots=wheel.slots.clone(), tally=wheel.tally.clone())
 
-        def scalars() -> dict[str, float]:
+        def line() -> Line:
             *figures, moved = summary.tolist()
             genetic = {} if spun is None else {"genetic/revived": int(moved), **spun.scalars()}
-            return {**name_figures(figures), **known, **genetic}
+            return {"epoch": epoch, **name_figures(figures), **known, **genetic}
 
         def picture() -> MapPicture:
             return MapPicture(codebook.grid, u_matrix(codebook, self._space), found.wins)
 
-        self._entries.append(scalars)
-        if self._tell is not None:
-            self._tell(Record(self._first_epoch + len(self._entries) - 1, scalars(), picture, last))
+        def whole_state() -> dict[str, Any]:
+            own = {"seed": self.seed, "stage": self.stage, "history": self.history()}
+            return {**own, "training": state and state()}
 
-    def history(self) -> list[dict[str, float]]:
-        return [{"epoch": epoch, **entry()} for epoch, entry in enumerate(self._entries, self._first_epoch)]
+        self._unread.append(line)
+        if self._tell is not None:
+            scalars = {name: value for name, value in self.history()[-1].items() if name != "epoch"}
+            self._tell(Record(epoch, scalars, picture, state is None, state and whole_state))
+
+    def history(self) -> list[Line]:
+        self._lines += [line() for line in self._unread]
+        self._unread.clear()
+        return self._lines

@@ -23,7 +23,9 @@ def starting_maps(rows: Rows, grid: Grid, recipe: Recipe, generator: Generator) 
     """
     space, host_generator = rows.space, spawn(generator, CPU)
     given = None if isinstance(recipe.init, str) else recipe.init
-    points = rows.draw(max(_GLIMPSE, grid.size * (recipe.init == "sample")), generator).values.cpu()
+    glimpse = rows.draw(max(_GLIMPSE, grid.size * (recipe.init == "sample")), generator)
+    points = glimpse.values if glimpse.weight is None else glimpse.values[glimpse.weight > 0]
+    points = torch.cat(rows.team.collect(points.cpu().double()))
     host_ruler = Ruler.around(points, space.metric, space.stretch.cpu())
     ruler = host_ruler.to(rows.device)
 
@@ -31,7 +33,7 @@ def starting_maps(rows: Rows, grid: Grid, recipe: Recipe, generator: Generator) 
         kind = recipe.init if isinstance(recipe.init, str) else "pca"
         kinds = [kind] + [kind.replace("pca", "sample")] * (recipe.population - 1)
         maps = [start.starting_weights(each, points, host_ruler, first, host_generator) for each in kinds]
-        return space.constrain(torch.stack(maps).to(rows.device))
+        return space.constrain(rows.team.copy_from(0, torch.stack(maps).to(rows.device)))
 
     if given is not None and len(given) == grid.size:
         copies = recipe.population if recipe.algorithm == "online" else 1
@@ -58,21 +60,13 @@ def _coarse_to_fine(
         unordered = level == 0 and (recipe.init in ("sample", "random") or grid.toroidal)
         schedule = [sigmas[0]] * 4 * unordered + sigmas
         if len(maps) > 1:
-            maps = fittest_map(
-                maps,
-                grid,
-                rows,
-                ruler,
-                recipe,
-                schedule,
-                generator,
-                finer.size > _CONTEST_NEURONS or finer is grids[-1],
-            )
+            decide = finer.size > _CONTEST_NEURONS or finer is grids[-1]
+            maps = fittest_map(maps, grid, rows, ruler, recipe, schedule, generator, decide)
         else:
             weights, sample = maps[0], rows.draw(sample_size(grid), generator)
             for sigma in schedule:
                 match = search(sample.values, Codebook(weights, grid, ruler), Wanted.WINNER, sample.gaps)
-                sums = batch.winners_sums(sample, weights, match)
+                sums = rows.team.sum(batch.winners_sums(sample, weights, match))
                 weights = rows.space.constrain(
                     batch.update(weights, sums, ruler.centre, grid, recipe.neighborhood, sigma)
                 )

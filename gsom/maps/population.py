@@ -26,16 +26,17 @@ def fittest_map(
     sample = rows.draw(sample_size(grid), generator)
     survivors, fitness = maps[:0], maps.new_empty(0)
     for generation in range(GENERATIONS):
-        young = _offspring(survivors, fitness, generator) if generation else maps
+        young = rows.team.copy_from(0, _offspring(survivors, fitness, generator)) if generation else maps
         for sigma in sigmas:
             winner, _, _ = _match(sample, rows.space.constrain(young), grid, ruler)
-            young = _updated(young, winner, sample, grid, ruler, recipe.neighborhood, sigma)
+            sums = rows.team.sum(_sums(young, winner, sample))
+            young = batch.update(young, sums, ruler.centre, grid, recipe.neighborhood, sigma)
         young = rows.space.constrain(young)
         winner, runner_up, distance = _match(sample, young, grid, ruler)
         weight = distance.new_ones(len(distance)) if sample.weight is None else sample.weight
-        share = weight / weight.sum()
-        torn = share @ broken(grid, winner, runner_up).double()
-        scores = torch.cat([fitness, 1 / (share @ distance * (1 + recipe.topology_weight * torn))])
+        terms = torch.stack([distance, broken(grid, winner, runner_up)])
+        error, torn = rows.team.sum(weight @ terms) / rows.mass_of(sample_size(grid))
+        scores = torch.cat([fitness, 1 / (error * (1 + recipe.topology_weight * torn))])
         order = scores.argsort(descending=True, stable=True)[: len(maps)]
         survivors, fitness = torch.cat([survivors, young])[order], scores[order]
     return survivors[:1] if decide else survivors
@@ -65,10 +66,8 @@ def _match(sample: Batch, maps: Tensor, grid: Grid, ruler: Ruler) -> tuple[Tenso
     return winner, runner_up, distance.nan_to_num_(0, 0)
 
 
-def _updated(
-    maps: Tensor, winner: Tensor, sample: Batch, grid: Grid, ruler: Ruler, neighborhood: str, sigma: float
-) -> Tensor:
-    neuron = (winner + grid.size * torch.arange(len(maps), device=maps.device)).where(winner >= 0, -1)
+def _sums(maps: Tensor, winner: Tensor, sample: Batch) -> Tensor:
+    neuron = (winner + maps.shape[1] * torch.arange(len(maps), device=maps.device)).where(winner >= 0, -1)
     weight = None if sample.weight is None else sample.weight[:, None].expand(neuron.shape)
     sums = sum_pulls(sample.values, maps.flatten(0, 1), neuron, weight, sample.gaps)
-    return batch.update(maps, sums.view(*maps.shape[:2], -1), ruler.centre, grid, neighborhood, sigma)
+    return sums.view(*maps.shape[:2], -1)

@@ -13,17 +13,18 @@ ALGORITHMS = ("batch", "online")
 SCHEDULES = ("tuned", "published")
 
 COARSEST_SIDE = 8
-COARSE_SIGMA = (2.2, 1.2)
-COARSE_STEPS = 4
-FINE_SIGMA = (2.0, 0.9)
-FINE_EPOCHS = 4
+COARSE_SIGMA = (2.2, 0.87)
+COARSE_STEPS = 8
+FINE_SIGMA = (1.75, 0.65)
+FINE_EPOCHS = 5
 PLAIN_EPOCHS = 8
 WIDE_EPOCHS = 20
 ONLINE_EPOCHS = 10
-ROWS_A_NEURON = 12
+ROWS_A_NEURON = 9
 LEAST_SAMPLE = 2048
 FINISH_EPOCHS = 4
-FINISH_STEPS = 48
+FINISH_STEPS = 40
+FIRST_BREEDING = 2
 FINISH_ROWS_A_NEURON = 3
 LEAST_FINISH_BATCH = 1024
 WITNESS_ROWS_A_NEURON = 32
@@ -33,12 +34,14 @@ WITNESS_ROWS_A_NEURON = 32
 class Epoch:
     """One record's worth of training: a Kohonen epoch if `sigma` is set, then any gradient `steps`.
 
-    `rows` is the size of the sample that it starts by matching; None is all rows.
+    `rows` is the size of the sample that it starts by matching; None is all rows. If it `breeds`, a generation
+    of revival comes before the steps.
     """
 
-    sigma: float | None
-    steps: range
-    rows: int | None
+    sigma: float | None = None
+    steps: range = range(0)
+    rows: int | None = None
+    breeds: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,15 +87,15 @@ class Recipe:
             kohonen = max(total - finishing, min(total, 1))
         sigmas = falling(*self.sigma_range(grid, ordered), kohonen)
 
-        def steps(epoch: int) -> range:
-            stage = epoch - (total - finishing)
+        def epoch(number: int) -> Epoch:
+            sigma, stage = sigmas[number] if number < kohonen else None, number - (total - finishing)
             if stage < 0:
-                return range(0)
-            return range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
+                return Epoch(sigma, rows=rows)
+            steps = range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
+            # The first steps bring many dead neurons back by themselves, and tear less than breeding does.
+            return Epoch(sigma, steps, rows, breeds=stage >= min(FIRST_BREEDING, finishing - 1))
 
-        return [
-            Epoch(sigmas[epoch] if epoch < kohonen else None, steps(epoch), rows) for epoch in range(total)
-        ]
+        return [epoch(number) for number in range(total)]
 
     def epoch_count(self, grid: Grid) -> int:
         """The most epochs that a fit can take."""
@@ -115,8 +118,11 @@ class Recipe:
 
     def finish_batch(self, grid: Grid, rows: int) -> int:
         """With a set number of epochs, each takes in as many rows as there are."""
-        usual = max(int(FINISH_ROWS_A_NEURON * grid.size), LEAST_FINISH_BATCH)
+        usual = max(FINISH_ROWS_A_NEURON * grid.size, LEAST_FINISH_BATCH)
         return usual if self.epochs is None else max(usual, min(rows * FINISH_EPOCHS // FINISH_STEPS, 2**20))
+
+    def firmness(self, grid: Grid, rows: int) -> float:
+        return self.topology_weight
 
 
 def coarser_grids(grid: Grid) -> list[Grid]:

@@ -7,27 +7,32 @@ from gsom import ga
 from gsom.grid import Grid
 from gsom.kernels.search import Codebook, Match, Wanted, search
 from gsom.maps import brood
-from gsom.maps.rows import Batch, first_of_each
-from gsom.maps.space import Space
+from gsom.maps.rows import Batch, Rows, first_of_each
 from gsom.maps.survey import broken
 from gsom.maps.wheel import Wheel
+from gsom.team import Team
 
-WITNESSES = 32
-WEAK = 0.05
-POOL_SHARE = 0.25
-PRICE = 0.5
-ADVANTAGE = 2.0
-BREEDING_ROUNDS = 4
+WITNESSES = 32  # rows that judge a brood
+WEAK = 0.006  # a neuron of less than this share of the mean use may breed; more raised TE
+POOL_SHARE = 0.25  # the most neurons that breed at once
+PRICE = 4.0  # of a broken adjacency, in typical distances
+EVEN = 0.27  # rows are drawn by their error plus this share of the typical one
+FAR = 1e-3  # parents come from two steps away only where the neighbours have no error
+ADVANTAGE = 2.0  # a child must remove this many times the error that its parent's loss adds
+BREEDING_ROUNDS = 4  # before the last resort
 _POOL_CELLS = 2**23
 _RESEEDED_AT_ONCE = 1024
 _UNITS = 2.0**52  # errors are added as integers, whose sum does not depend on the order
 
 
 class Revival:
-    """Changes `codebook.weights` in place. Each method gives a `(neurons,)` mask of the neurons it moved."""
+    """Changes `codebook.weights` in place. Each method gives a `(neurons,)` mask of the neurons it moved.
 
-    def __init__(self, space: Space, wheel: Wheel, topology_weight: float, generator: Generator) -> None:
-        self.wheel, self._space, self._generator = wheel, space, generator
+    In a team, all ranks judge the neurons together, and each neuron then breeds on one of them.
+    """
+
+    def __init__(self, rows: Rows, wheel: Wheel, topology_weight: float, generator: Generator) -> None:
+        self.wheel, self._space, self._team, self._generator = wheel, rows.space, rows.team, generator
         self._price = PRICE * topology_weight
 
     def strengthen(
@@ -37,7 +42,7 @@ class Revival:
 
         A neuron's use is the error that its loss would add. `spared` marks neurons to leave alone.
         """
-        tally = _Tally(codebook.grid, batch, match)
+        tally = _Tally(codebook.grid, batch, match, self._team)
         use = tally.per_neuron((match.distance[:, 1] - match.distance[:, 0]).minimum(8 * tally.typical))
         weak = use <= WEAK * use.double().mean()
         weak = weak if spared is None else weak & ~spared
@@ -50,7 +55,7 @@ class Revival:
         """Breed until every neuron wins a row of `batch`, or every row lies on a neuron."""
         moved = torch.zeros(codebook.grid.size, dtype=torch.bool, device=batch.values.device)
         for generation in range(BREEDING_ROUNDS + 64 + codebook.grid.size // 64):
-            tally = _Tally(codebook.grid, batch, match)
+            tally = _Tally(codebook.grid, batch, match, self._team)
             dead = (tally.wins() == 0).nonzero()[:, 0]
             if not len(dead) or not tally.error.any():
                 break
@@ -68,69 +73,95 @@ class Revival:
     def _breed(self, codebook: Codebook, tally: "_Tally", pool: Tensor, bar: Tensor) -> Tensor:
         """Replace each neuron of the pool by its best child, if that removes more error than `bar`."""
         weights, genetics = codebook.weights, self.wheel.genetics
-        witnesses, nearby_error = tally.witnesses(pool, max(WITNESSES, genetics.brood), self._generator)
-        approach = self.wheel.draw(len(pool) * genetics.brood, self._generator).view(len(pool), -1)
-        young = brood.children(pool, witnesses, approach, tally.error, codebook, genetics, self._generator)
+        generator, team = self._generator, self._team
+        witnesses, nearby = tally.witnesses(pool, genetics.brood, max(WITNESSES, genetics.brood), generator)
+        ours = nearby > 0
+        if not team.alone:
+            # A race that each rank wins in proportion to its error around the neuron.
+            pace = nearby / torch.empty_like(bar).exponential_(generator=generator)
+            ours, nearby = ours & (team.stack(pace).argmax(0) == team.rank), team.sum(nearby)
+        approach = self.wheel.draw(len(pool) * genetics.brood, generator).view(len(pool), -1)
+        young = brood.children(pool, witnesses, approach, tally.error, codebook, genetics, generator)
         young = self._space.constrain(young)
-        share, wins = brood.fitness(young, witnesses, codebook, self._price * tally.typical)
-        gain = (share * nearby_error).masked_fill_(~wins | (nearby_error == 0), -torch.inf)
+        share, wins = brood.fitness(
+            young, witnesses, codebook, self._price * tally.typical, EVEN * tally.typical
+        )
+        gain = (share * nearby[:, None]).masked_fill_(~(wins & ours[:, None]), -torch.inf)
         best_gain, best = gain.max(1)
-        better = best_gain > bar
-        tried = (bar < torch.inf)[:, None] & (nearby_error > 0)
-        self.wheel.reward(approach.where(tried, -1), gain > bar.clamp_min(0)[:, None])
+        tried = (ours & (bar < torch.inf))[:, None]
+        self.wheel.reward(approach.where(tried, -1), gain > bar.clamp_min(0)[:, None], team)
         chosen = young.take_along_dim(best[:, None, None], 1)[:, 0]
-        weights[pool] = torch.where(better[:, None], chosen, weights[pool])
-        return better.new_zeros(len(weights)).scatter_(0, pool, better)
+        return self._settle(weights, pool, chosen, best_gain > bar)
+
+    def _settle(self, weights: Tensor, pool: Tensor, chosen: Tensor, moving: Tensor) -> Tensor:
+        """Move the neurons of `pool` that are `moving`, on at most one rank each, to `chosen`."""
+        if not self._team.alone:
+            chosen, moving = (
+                self._team.sum(chosen.where(moving[:, None], 0)),
+                self._team.sum(moving.long()) > 0,
+            )
+        weights[pool] = torch.where(moving[:, None], chosen, weights[pool])
+        return moving.new_zeros(len(weights)).scatter_(0, pool, moving)
 
     def _reseed(self, codebook: Codebook, tally: "_Tally", dead: Tensor) -> Tensor:
         """The last resort, which cannot fail: a neuron that lies on a row wins that row for good."""
         from scipy.optimize import linear_sum_assignment
 
         weights, rows, winner = codebook.weights, tally.batch.values, tally.match.neuron[:, 0]
-        worst = tally.row_error.argsort(descending=True, stable=True)[: 64 * len(dead) + 4096]
-        worst = worst[tally.row_error[worst] > 0]
-        first, _ = first_of_each(rows[worst] * (codebook.ruler.stretch > 0))
-        worst = worst[first.sort().values[: 2 * len(dead) + 2048]]
-        apart = codebook.grid.squared_distance(dead[:, None], winner[worst])
-        neuron, row = (torch.from_numpy(side).to(dead.device) for side in linear_sum_assignment(apart.cpu()))
-        neuron, row = dead[neuron], worst[row]
-        weights[neuron] = self._space.constrain(
-            torch.where(rows[row].isnan(), weights[winner[row]], rows[row])
-        )
-        return torch.zeros_like(weights[:, 0], dtype=torch.bool).index_fill_(0, neuron, True)
+        chosen, moving = weights[dead], torch.zeros_like(dead, dtype=torch.bool)
+        if self._team.stack(tally.row_error.sum()).argmax() == self._team.rank:
+            worst = tally.row_error.argsort(descending=True, stable=True)[: 64 * len(dead) + 4096]
+            worst = worst[tally.row_error[worst] > 0]
+            first, _ = first_of_each(rows[worst] * (codebook.ruler.stretch > 0))
+            worst = worst[first.sort().values[: 2 * len(dead) + 2048]]
+            apart = codebook.grid.squared_distance(dead[:, None], winner[worst])
+            place, row = (
+                torch.from_numpy(side).to(dead.device) for side in linear_sum_assignment(apart.cpu())
+            )
+            row = worst[row]
+            chosen[place] = self._space.constrain(
+                torch.where(rows[row].isnan(), weights[winner[row]], rows[row])
+            )
+            moving[place] = True
+        return self._settle(weights, dead, chosen, moving)
 
 
 class _Tally:
     """A matched batch's error by row and by neuron, in integer units."""
 
-    def __init__(self, grid: Grid, batch: Batch, match: Match) -> None:
-        self.grid, self.batch, self.match = grid, batch, match
+    def __init__(self, grid: Grid, batch: Batch, match: Match, team: Team) -> None:
+        self.grid, self.batch, self.match, self._team = grid, batch, match, team
         self._slot = match.neuron[:, 0] + 1  # rows with no winner go to slot 0
         distance = match.distance[:, 0].nan_to_num(0, 0)
-        weighted = distance if batch.weight is None else distance * batch.weight
-        total = weighted.sum()
-        self.typical = total / (len(distance) if batch.weight is None else batch.weight.sum())
-        self._unit = total / _UNITS
-        self.row_error = (weighted / self._unit).nan_to_num_(0).ceil_().long()
-        self.error = self._add_up(self.row_error)
+        self._weight = torch.ones_like(distance) if batch.weight is None else batch.weight
+        total, mass = team.sum(torch.stack([distance @ self._weight, self._weight.sum()]))
+        self.typical, self._unit = total / mass, total / _UNITS
+        self.row_error = self._in_units(distance)
+        self.error = team.sum(self._add_up(self.row_error))
 
     def wins(self) -> Tensor:
-        weight = self.batch.weight
-        return self._add_up(torch.ones_like(self._slot) if weight is None else (weight > 0).long())
+        return self._team.sum(self._add_up((self._weight > 0).long()))
 
     def per_neuron(self, row_values: Tensor) -> Tensor:
-        weighted = row_values if self.batch.weight is None else row_values * self.batch.weight
-        return self._add_up((weighted / self._unit).nan_to_num_(0, 0).long())
+        return self._team.sum(self._add_up(self._in_units(row_values)))
 
-    def witnesses(self, pool: Tensor, count: int, generator: Generator) -> tuple[brood.Witnesses, Tensor]:
-        """Rows won within two steps of each neuron, and `(pool, 1)`, the error of all such rows."""
+    def witnesses(
+        self, pool: Tensor, parents: int, count: int, generator: Generator
+    ) -> tuple[brood.Witnesses, Tensor]:
+        """This rank's rows from within two steps of each neuron, parents first, and the error of all such."""
+        row_chance = self.row_error + self._in_units(EVEN * self.typical)
+        chance = self._add_up(row_chance, unmatched=True)
         around = torch.cat([pool[:, None], self.grid.neighbours(pool.device, reach=2)[pool]], 1)
-        errors = self.error[around].masked_fill_(around < 0, 0)
-        host = around.gather(1, ga.roulette(errors, count, generator=generator))
+        errors = chance[around + 1].masked_fill_(around < 0, 0)
+        close = self.grid.adjacent(pool[:, None], around) | (around == pool[:, None])
+        wheels = (errors * torch.where(close, 1, FAR), parents), (errors, count)
+        host = (
+            around.gather(1, torch.cat([ga.roulette(*wheel, generator=generator) for wheel in wheels], 1)) + 1
+        )
         order = self._slot.int().argsort(stable=True)
         spins = torch.rand(host.shape, dtype=torch.float64, device=pool.device, generator=generator)
-        place = self.error.cumsum(0)[host] - spins.mul_(self.error[host]).long()
-        row = order[torch.searchsorted(self.row_error[order].cumsum(0), place)]
+        place = chance.cumsum(0)[host] - spins.mul_(chance[host]).long()
+        row = order[torch.searchsorted(row_chance[order].cumsum(0), place)]
         (winner, runner_up), (nearest, second) = (
             self.match.neuron[row].unbind(2),
             self.match.distance[row].unbind(2),
@@ -139,10 +170,14 @@ class _Tally:
         found = brood.Witnesses(
             self.batch.values[row], winner, nearest, second, broken(self.grid, winner, runner_up), adjacent
         )
-        return found, errors.sum(1, keepdim=True)
+        return found, errors.sum(1)
 
-    def _add_up(self, units: Tensor) -> Tensor:
-        return units.new_zeros(self.grid.size + 1).scatter_add_(0, self._slot, units)[1:]
+    def _in_units(self, row_values: Tensor) -> Tensor:
+        return (row_values * self._weight / self._unit).nan_to_num_(0, 0).ceil_().long()
+
+    def _add_up(self, units: Tensor, unmatched: bool = False) -> Tensor:
+        """By winner; with the rows that have none in front, if `unmatched`."""
+        return units.new_zeros(self.grid.size + 1).scatter_add_(0, self._slot, units)[0 if unmatched else 1 :]
 
 
 def _pool_limit(batch: Batch) -> int:

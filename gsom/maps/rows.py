@@ -1,5 +1,7 @@
 """The rows that a map learns from: all of them in chunks, or a sample drawn from the whole table."""
 
+import copy
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -8,10 +10,15 @@ import torch
 from torch import Tensor
 
 from gsom.maps.space import Space
+from gsom.memory import free_bytes, on_disk, uploads
+from gsom.team import ALONE, Team
 
 _CPU_CELLS, _GPU_CELLS = 2**21, 2**26
 _CELLS_BESIDE_A_ROW = 24  # its match, and what the figures make of it
 _SHARE_OF_FREE_MEMORY = 0.4
+_LEAST_CELLS = 2**18
+_BYTES_A_CELL = 32  # the most that work on a chunk holds at once
+_ALWAYS_IN_MEMORY = 2**27  # bytes of results
 
 
 class Batch(NamedTuple):
@@ -24,22 +31,39 @@ class Batch(NamedTuple):
 
 
 class Rows:
-    """A `(rows, features)` table of any real dtype, anywhere, served on the device of `space`."""
+    """A `(rows, features)` table of any real dtype, anywhere, served on the device of `space`.
 
-    def __init__(self, table: Tensor, weight: Tensor | None, space: Space, gaps: bool) -> None:
-        self.table, self.space, self.gaps, self.device = table, space, gaps, space.centre.device
-        self.weight = None if weight is None else weight.to(table.device)
+    In a team it is this rank's shard. `total` and `mass` are the rows and the weight of all shards.
+    """
+
+    def __init__(
+        self, table: Tensor, weight: Tensor | None, space: Space, gaps: bool, team: Team = ALONE
+    ) -> None:
+        own = len(table), len(table) if weight is None else float(weight.sum())
+        self.total, self.mass = map(sum, zip(*team.poll(own), strict=True))
+        self._share = own[1] / self.mass if self.mass else 0.0
+        if not len(table):
+            # An empty shard takes part in every step, with one row that counts for nothing.
+            table, weight = torch.full((1, table.shape[1]), torch.nan), torch.zeros(1, dtype=torch.float64)
+        self.table, self.space, self.gaps, self.team = table, space, gaps, team
+        self.device, self.weight = space.centre.device, None if weight is None else weight.to(table.device)
 
     def __len__(self) -> int:
         return len(self.table)
 
+    def seen_in(self, space: Space) -> "Rows":
+        rows = copy.copy(self)
+        rows.space = space
+        vars(rows).pop("_whole", None)
+        return rows
+
     def batches(self, result_width: int = 0) -> Iterator[Batch]:
         """Every row once, in order, in chunks that leave room for `result_width` more values a row."""
-        cells = _GPU_CELLS if self.device.type == "cuda" else _CPU_CELLS
-        step = max(cells // (self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width), 64)
-        for start in range(0, len(self), step):
-            weight = None if self.weight is None else self.weight[start : start + step]
-            yield self.batch_of(self.table[start : start + step], weight)
+        step = self._chunk_rows(self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width)
+        parts = list(self.table.split(step))
+        weights = [None] * len(parts) if self.weight is None else self.weight.split(step)
+        uploaded = len(parts) > 1 and self.device.type == "cuda" and not self.table.is_cuda
+        return map(self.batch_of, uploads(parts, self.device) if uploaded else parts, weights)
 
     def gather(self, work: Callable[[Batch], Sequence[Tensor]], result_width: int = 0) -> Sequence[Tensor]:
         """The row-by-row results of `work` on every batch, joined on the table's device."""
@@ -48,29 +72,67 @@ class Rows:
             parts, stop = work(batch), start + len(batch.values)
             if stop - start == len(self):
                 return parts
-            wholes = wholes or [self.table.new_empty((len(self), *p.shape[1:]), dtype=p.dtype) for p in parts]
+            wholes = wholes or [self.room_for(part.shape[1:], part.dtype) for part in parts]
             for whole, part in zip(wholes, parts, strict=True):
                 whole[start:stop] = part
             start = stop
         return wholes or []
 
-    def draw(self, count: int, generator: torch.Generator) -> Batch:
-        """`count` rows, one from each equal share of the table's weight; or all, if there are no more."""
-        if count >= len(self):
+    def room_for(self, row_shape: Sequence[int], dtype: torch.dtype, share: float = 0.25) -> Tensor:
+        """A result for each row. On the host it goes to disk if it needs more than `share` of free memory."""
+        shape = (len(self), *row_shape)
+        size = math.prod(shape) * dtype.itemsize
+        if (
+            not self.table.is_cuda
+            and size > _ALWAYS_IN_MEMORY
+            and size > share * free_bytes(self.table.device)
+        ):
+            return on_disk(shape, dtype)
+        return self.table.new_empty(shape, dtype=dtype)
+
+    def draw(self, count: int, generator: torch.Generator, *, on_each_rank: bool = False) -> Batch:
+        """`count` rows, one from each equal share of the table's weight; or all, if there are no more.
+
+        In a team, each rank draws its share, or all `count` if `on_each_rank`, and weights even that out.
+        """
+        if count >= self.total or not self._share:
             return self._whole
-        spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator)
-        spins = spins.add_(_counting(count, generator.device)).to(self.table.device)
-        if self.weight is None:
-            index = spins.mul_(len(self) / count * (1 - 2**-50)).long()
-        else:
-            index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
-        return self.batch_of(self.table.index_select(0, index), None)
+        if self.team.alone:
+            return self.batch_of(self._sample(count, generator), None)
+        own = count if on_each_rank else math.ceil(count * self._share)
+        if own >= len(self):
+            weight = torch.ones(len(self), dtype=torch.float64) if self.weight is None else self.weight
+            return self.batch_of(self.table, weight * (count / self.mass))
+        weight = torch.full((own,), count * self._share / own, dtype=torch.float64)
+        return self.batch_of(self._sample(own, generator), weight)
+
+    def mass_of(self, count: int) -> float:
+        """The weight of what `draw(count)` gives, over the whole team."""
+        return self.mass if count >= self.total else count
 
     def batch_of(self, given: Tensor, weight: Tensor | None) -> Batch:
         given = given.to(self.device)
         return Batch(
             self.space.embed(given), weight if weight is None else weight.to(self.device), given, self.gaps
         )
+
+    def _sample(self, count: int, generator: torch.Generator) -> Tensor:
+        spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator)
+        spins = spins.add_(_counting(count, generator.device)).to(self.table.device)
+        if self.weight is None:
+            index = spins.mul_(len(self) / count * (1 - 2**-50)).long()
+        else:
+            index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
+        return self.table.index_select(0, index)
+
+    def _chunk_rows(self, cells_a_row: int) -> int:
+        """The size that is fastest, halved until it fits in free memory. It sets the order of sums."""
+        cells = _GPU_CELLS if self.device.type == "cuda" else _CPU_CELLS
+        if len(self) * cells_a_row > cells // 2:
+            room = max(_SHARE_OF_FREE_MEMORY * free_bytes(self.device) / _BYTES_A_CELL, _LEAST_CELLS)
+            while cells > room:
+                cells //= 2
+        return max(cells // cells_a_row, 16)
 
     @cached_property
     def _whole(self) -> Batch:
@@ -86,7 +148,7 @@ class Rows:
 def near(table: Tensor, device: torch.device) -> Tensor:
     """The table on `device` if it fits there with room to spare; else it is copied a chunk at a time."""
     if device.type == "cuda" and not table.is_cuda:
-        fits = table.nbytes < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+        fits = table.nbytes < _SHARE_OF_FREE_MEMORY * free_bytes(device)
         return table.to(device) if fits else table
     return table.to(device)
 

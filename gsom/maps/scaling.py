@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor
 
-from gsom.maps.rows import Rows
+from gsom.maps.rows import Batch, Rows
 from gsom.maps.space import as_floats
+from gsom.team import Team
 
 SCALES = (None, "standard", "robust", "unit")
 _QUANTILE_CELLS = 2**22
+_SUMMARY_LEVELS = 512  # quantiles that stand for a shard
 
 
 def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -17,7 +19,7 @@ def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator)
     centre, spread = _moments(rows)
     if scale == "robust":
         sample = rows.draw(max(_QUANTILE_CELLS // len(centre), 4096), generator)
-        low, centre, high = _quartiles(sample.given.double().cpu(), sample.weight).to(rows.device)
+        low, centre, high = _quartiles(sample, rows.team).to(rows.device)
         # A feature that is mostly one value has no quartile range.
         spread = torch.where(high > low, high - low, spread)
     return centre.nan_to_num(), torch.where(spread > 0, spread, 1)
@@ -41,12 +43,31 @@ def _moments(rows: Rows) -> tuple[Tensor, Tensor]:
         first += weight @ offsets.nan_to_num_()
         second += weight @ offsets.square_()
     mean = first / mass
-    return origin + mean, (second / mass - mean.square()).clamp_min(0).sqrt()
+    return _pooled(
+        *rows.team.stack(torch.stack([mass, origin + mean, second / mass - mean.square()])).unbind(1)
+    )
 
 
-def _quartiles(values: Tensor, weight: Tensor | None) -> Tensor:
-    """`(3, features)`: the first values at which the running weight reaches 1/4, 1/2 and 3/4."""
+def _pooled(mass: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation of all ranks' rows, from `(ranks, features)` figures."""
+    share, origin = mass / mass.sum(0), mean.nanmedian(0).values
+    shift = (share * (mean - origin)).nansum(0)
+    variance = (share * (variance + (mean - origin - shift).square())).nansum(0)
+    return origin + shift, variance.clamp_min(0).sqrt()
+
+
+def _quartiles(sample: Batch, team: Team) -> Tensor:
+    values = sample.given.double().cpu()
+    mass = (~values.isnan()).double() * (1 if sample.weight is None else sample.weight.cpu()[:, None])
+    if not team.alone:
+        summary = _quantiles(values, mass, (torch.arange(_SUMMARY_LEVELS) + 0.5) / _SUMMARY_LEVELS)
+        mass = team.stack(mass.sum(0)).repeat_interleave(_SUMMARY_LEVELS, 0)
+        values = team.stack(summary).flatten(0, 1)
+    return _quantiles(values, mass, torch.tensor([0.25, 0.5, 0.75]))
+
+
+def _quantiles(values: Tensor, mass: Tensor, levels: Tensor) -> Tensor:
+    """`(levels, features)`: the first values at which a feature's running mass reaches each level."""
     ordered, order = values.T.contiguous().sort(1)
-    mass = (~ordered.isnan()).double()
-    running = (mass if weight is None else mass * weight.cpu()[order]).cumsum(1)
-    return ordered.gather(1, torch.searchsorted(running, running[:, -1:] * torch.tensor([0.25, 0.5, 0.75]))).T
+    running = mass.T.gather(1, order).cumsum(1)
+    return ordered.gather(1, torch.searchsorted(running, running[:, -1:] * levels)).T

@@ -10,6 +10,7 @@ from gsom.grid import Grid
 from gsom.kernels.search import Codebook, Match, Wanted, search
 from gsom.maps.rows import Batch
 from gsom.maps.space import Space
+from gsom.team import ALONE, Team
 
 Visitor = Callable[[Batch, Match], None]
 
@@ -53,11 +54,15 @@ def name_figures(summary: list[float]) -> dict[str, float]:
 
 
 def survey(
-    batches: Iterable[Batch], codebook: Codebook, space: Space, visit: Visitor | None = None
+    batches: Iterable[Batch],
+    codebook: Codebook,
+    space: Space,
+    visit: Visitor | None = None,
+    team: Team = ALONE,
 ) -> Survey:
-    """Match every batch, show each match to `visit`, and add up."""
+    """Match every batch, show each match to `visit`, and add up over the team."""
     wins = torch.zeros(codebook.grid.size + 1, dtype=torch.int64, device=codebook.weights.device)
-    totals, rows, only = [], 0, None
+    totals, rows, only = wins.new_zeros(4, dtype=torch.float64), 0, None
     for batch in batches:
         match = search(batch.values, codebook, Wanted.RUNNER_UP, batch.gaps)
         winner, runner_up = match.neuron.unbind(1)
@@ -65,11 +70,15 @@ def survey(
         wins.scatter_add_(0, winner + 1, counted.long())
         distance = space.report(match.distance[:, 0]).where(counted, 0)
         terms = torch.stack([counted, distance, distance.square(), broken(codebook.grid, winner, runner_up)])
-        totals.append(terms.sum(1) if batch.weight is None else terms @ batch.weight)
-        rows, only = rows + len(winner), (batch, match) if len(totals) == 1 else None
+        totals += terms.sum(1) if batch.weight is None else terms @ batch.weight
+        rows, only = rows + len(winner), None if rows else (batch, match)
         if visit is not None:
             visit(batch, match)
-    return Survey(totals[0] if len(totals) == 1 else torch.stack(totals).sum(0), wins[1:], rows, only)
+    if team.alone:
+        return Survey(totals, wins[1:], rows, only)
+    wins[0] = rows
+    joined = team.sum(torch.cat([totals, wins]))
+    return Survey(joined[:4], joined[5:].long(), int(joined[4]), None)
 
 
 def broken(grid: Grid, winner: Tensor, runner_up: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gsom.maps.genetics import WHEEL_FACTOR, WHEEL_LIMITS, Genetics
+from gsom.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Wheel:
         spins = torch.rand(maps, count, dtype=torch.float64, device=device, generator=generator)
         return torch.searchsorted(edges / edges[:, -1:], spins, right=True)
 
-    def reward(self, approaches: Tensor, succeeded: Tensor) -> None:
+    def reward(self, approaches: Tensor, succeeded: Tensor, team: Team = ALONE) -> None:
         """Learn from a batch of outcomes, both `(maps, ...)`, or any shape for one map. -1 is no try.
 
         A batch moves a slot by one step at most, and by how its success rate compares with the whole
@@ -48,7 +49,7 @@ class Wheel:
         """
         maps, choices = self.slots.shape
         tried = approaches.reshape(maps, 1, -1) == torch.arange(choices, device=approaches.device)[:, None]
-        counts = torch.stack([tried, tried & succeeded.reshape(maps, 1, -1)], 1).sum(3)
+        counts = team.sum(torch.stack([tried, tried & succeeded.reshape(maps, 1, -1)], 1).sum(3))
         self.tally.add_(counts)
         if self.genetics.strategy == "roulette":
             tries, successes = (counts.double() / counts.sum(2, keepdim=True)).unbind(1)

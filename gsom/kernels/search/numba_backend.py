@@ -20,7 +20,9 @@ _HUGE = 1e15  # a longer vector would overflow float32: it skips the screen
 _TINY = 1e-30  # covers underflow
 _WORK_FOR_A_THREAD = 2**19
 # Sums may be reordered, but NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"cache": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "cache": True, "nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy",
+}  # fmt: skip
 _INNER: dict[str, Any] = {**_OPTIONS, "_nrt": False, "forceinline": True}  # no reference counting per row
 
 
@@ -33,9 +35,12 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
     neuron, distance = np.empty((len(rows), wanted), np.int64), np.empty((len(rows), wanted))
     workers = _workers(len(rows) * (weights.size + 20 * len(weights) + 5000))
     tiles = min(max(panels.shape[1] // 16, 1), 8, -(-len(rows) // TILE_ROWS))  # wide panels are worth reusing
-    _search(
-        rows.numpy(), weights, centre, stretch, reduction, gaps, ruler.gain, codebook.grid.neighbours().numpy(),
-        panels, bias, scale, _aligned((workers, tiles * TILE_ROWS, len(bias)), np.float32), neuron, distance,
+    scores = _aligned((workers, tiles * TILE_ROWS, len(bias)), np.float32)
+    # A parallel region wakes every thread, which costs more than a small search and stalls on a busy machine.
+    kernel, scores = (_search, scores) if workers > 1 else (_search_span, scores[0])
+    kernel(
+        rows.numpy(), weights, centre, stretch, reduction, gaps, ruler.gain,
+        codebook.grid.neighbours().numpy(), panels, bias, scale, scores, neuron, distance,
     )  # fmt: skip
     return Match(torch.from_numpy(neuron), torch.from_numpy(distance))
 
@@ -45,7 +50,8 @@ def sum_pulls(rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | 
     sums = np.zeros((len(weights), 2 * features if gaps else features + 1))
     force = np.empty((0, 0)) if strength is None else strength.numpy()
     workers = _workers(neuron.numel() * features * 8)
-    _sum_pulls(rows.numpy(), weights.numpy(), neuron.numpy(), force, gaps, workers, sums)
+    arguments = rows.numpy(), weights.numpy(), neuron.numpy(), force, gaps, sums
+    _sum_pulls(*arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(weights))
     return torch.from_numpy(sums)
 
 
@@ -88,7 +94,7 @@ def _round(placed: ndarray, length: float, halves: ndarray) -> float:
     """Write `placed` as int16, and give what one unit stands for."""
     factor = _LENGTH / length if _TINY < length < _HUGE else 0.0
     for f in range(len(halves)):
-        halves[f] = np.int32(np.rint(placed[f] * factor)) if factor else 0
+        halves[f] = np.int32((placed[f] * factor if factor else 0.0) + 32768.5) - 32768  # rint is a call
     return length / _LENGTH if factor else 0.0
 
 
@@ -139,7 +145,7 @@ def _measure(row: ndarray, weight: ndarray, stretch: ndarray, reduction: int) ->
     return total
 
 
-@njit(**{**_INNER, "forceinline": False})
+@njit(**_INNER)
 def _settle(
     row: ndarray, weights: ndarray, stretch: ndarray, reduction: int, scores: ndarray, shift: float
 ) -> tuple[int, float]:
@@ -254,31 +260,34 @@ def _search(
         )  # fmt: skip
 
 
+@njit(**_OPTIONS)
+def _sum_span(
+    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, gaps: bool, sums: ndarray,
+    start: int, stop: int,
+) -> None:  # fmt: skip
+    features = rows.shape[1]
+    for i in range(len(rows)):
+        for slot in range(neuron.shape[1]):
+            j, force = neuron[i, slot], strength[i, slot] if len(strength) else 1.0
+            if not start <= j < stop or force == 0:
+                continue
+            for f in range(features):
+                offset = rows[i, f] - weights[j, f]
+                sums[j, f] += force * offset if offset == offset else 0.0
+            if gaps:
+                for f in range(features):
+                    sums[j, features + f] += abs(force) if rows[i, f] == rows[i, f] else 0.0
+            else:
+                sums[j, features] += abs(force)
+
+
 @njit(parallel=True, nogil=True, cache=True)
 def _sum_pulls(
-    rows: ndarray,
-    weights: ndarray,
-    neuron: ndarray,
-    strength: ndarray,
-    gaps: bool,
+    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, gaps: bool, sums: ndarray,
     workers: int,
-    sums: ndarray,
-) -> None:
+) -> None:  # fmt: skip
     """Each worker owns a range of neurons, so the order of addition is the same for any number of them."""
-    features = rows.shape[1]
     for worker in prange(workers):
         start = len(weights) * np.int64(worker) // workers
         stop = len(weights) * (np.int64(worker) + 1) // workers
-        for i in range(len(rows)):
-            for slot in range(neuron.shape[1]):
-                j, force = neuron[i, slot], strength[i, slot] if len(strength) else 1.0
-                if not start <= j < stop or force == 0:
-                    continue
-                for f in range(features):
-                    offset = rows[i, f] - weights[j, f]
-                    sums[j, f] += force * offset if offset == offset else 0.0
-                if gaps:
-                    for f in range(features):
-                        sums[j, features + f] += abs(force) if rows[i, f] == rows[i, f] else 0.0
-                else:
-                    sums[j, features] += abs(force)
+        _sum_span(rows, weights, neuron, strength, gaps, sums, start, stop)
