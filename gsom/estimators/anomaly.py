@@ -4,19 +4,44 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from sklearn.base import OutlierMixin
+from torch import Tensor
 
-from gsom.errors import require_number
-from gsom.estimators.inputs import as_sample_weight, as_table, like_input
-from gsom.estimators.map_holder import MapHolder
-from gsom.kernels.search import Wanted
+from gsom.devices import make_generator
+from gsom.errors import InputError, require_choice, require_count, require_number
+from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
+from gsom.estimators.map_holder import MapHolder, stored
+from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS
+from gsom.grid import CPU
+from gsom.maps.calibration import Calibration, held_out_parts, weight_without
+from gsom.maps.rows import Batch, distinct
+from gsom.maps.strangeness import Strangeness
 from gsom.records import Listener
+from gsom.views.layers import feature_names
+
+_WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SOMAnomalyDetector(OutlierMixin, MapHolder):
-    """Flags rows that lie far from a map of normal rows."""
+    """Learns normal rows, and flags those unlike them. It takes every setting of `SOM`, and scales by default.
+
+    Args:
+        false_alarm_rate: The share of fresh normal rows to flag.
+        per_neuron: Measure each distance against its winner's own activation threshold, as the paper does.
+
+    Attributes:
+        som_: The map.
+        offset_: -1, the score below which a row is an alarm.
+
+    >>> import numpy as np
+    >>> normal = np.random.default_rng(0).normal(size=(500, 3))
+    >>> detector = SOMAnomalyDetector().fit(normal)
+    >>> detector.predict([[0, 0, 0], [0, 9, 0]]), detector.explain([[0, 9, 0]], top=1)
+    (array([ 1, -1]), [['feature 1']])
+    """
 
     false_alarm_rate: float = 0.01
     per_neuron: bool = False
@@ -25,38 +50,79 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()
     ) -> Self:
+        """Train on `(rows, features)` normal rows. `listeners` follow the map that is kept. `y` is ignored."""
         with self._all_or_nothing():
             require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
+            require_choice("per_neuron", self.per_neuron, (False, True, *np.array([False, True])))
             table = as_table(self, X, reset=True)
-            weight = as_sample_weight(sample_weight, len(table))
-            held = torch.arange(len(table)) % 4 == 3
-            self.som_, _ = self._train(table[~held], None if weight is None else weight[~held], listeners)
-            self.offset_ = float(self._scores(table[held]).quantile(self.false_alarm_rate))
-            self.metadata_: dict[str, Any] = {}
+            self._fit(table, as_sample_weight(sample_weight, len(table)), listeners)
+            self.offset_, self.metadata_ = -1.0, {}
         return self
 
-    def _scores(self, table: torch.Tensor) -> torch.Tensor:
-        distance = self.som_._search(table, Wanted.WINNER).distance[:, 0]
-        return -(distance / (~table.isnan()).double().mean(1).sqrt()).clamp_max(1e30)
+    def _fit(self, table: Tensor, given: Tensor | None, listeners: Iterable[Listener]) -> None:
+        pool, weight = table, given
+        if len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // table.shape[1]):
+            scan(table, getattr(self, "feature_names_in_", None))
+            pool, weight = distinct(table, given)
+        weight = torch.ones(len(pool), dtype=torch.float64) if weight is None else weight.cpu()
+        generator, rate = make_generator(self.random_state, CPU), float(self.false_alarm_rate)
+        parts, per_neuron = held_out_parts(weight, rate, generator), bool(self.per_neuron)
+        changes: dict[str, Any] = {"drop_dead": True} if per_neuron else {}
+        if len(parts) == 1:
+            given = weight_without(parts[0], pool, weight)
+        self.som_, _ = self._train(pool if len(parts) == 1 else table, given, listeners, **changes)
+        self._judge = judge = Strangeness.of(self.som_._map, per_neuron)
+        calibration = Calibration(int(self.som_._map.space.feature_weights.count_nonzero()), rate, generator)
+        changes |= {"shape": self.som_.shape_, "target_error": None, "log_dir": None, "verbose": False}
+        som = self.som_
+        for part in parts:
+            if len(parts) > 1:
+                som, _ = self._train(pool, weight_without(part, pool, weight), **changes)
+                judge = Strangeness.of(som._map, per_neuron)
+            calibration.add(judge, som._rows(pool[part], weight[part]))
+        self._limits = calibration.limits()
 
     def score_samples(self, X: Any) -> Any:
-        return like_input(self._scores(self._table(X)), X)
+        """Minus each row's strangeness over its limit: 0 is the most normal, and below -1 is an alarm."""
+
+        def score(batch: Batch) -> list[Tensor]:
+            found, compared = self._judge.measure(batch)
+            return [found.div_(self._limits.to(found.device)[compared]).clamp_max_(_WORST).neg_()]
+
+        table = self._table(X)
+        return like_input(self.som_._rows(table).gather(score)[0], X)
 
     def decision_function(self, X: Any) -> Any:
+        """The score less `offset_`: negative for an alarm."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Any:
+        """-1 for an alarm, 1 for a normal row. A row with nothing to compare is an alarm."""
         return 2 * (self.decision_function(X) >= 0) - 1
 
     def explain(self, X: Any, top: int = 3) -> list[list[str]]:
-        table, fitted = self._table(X), self.som_._map
-        away = ((table - fitted.weights[self._winners(X)]) * fitted.space.stretch).abs().nan_to_num()
-        names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(table.shape[1])])
-        return [[names[n] for n in row] for row in away.argsort(1, descending=True)[:, :top].tolist()]
+        """For each row, up to `top` features that make it unusual, strongest first. A gap is never named."""
+        require_count("top", top)
+        table, count = self._table(X), min(top, self.n_features_in_)
+
+        def strongest(batch: Batch) -> list[Tensor]:
+            share, feature = self._judge.shares(batch).topk(count)
+            return [feature.masked_fill_(share == 0, -1)]
+
+        names = feature_names(self)
+        found = self.som_._rows(table).gather(strongest, table.shape[1])[0]
+        return [[names[feature] for feature in row if feature >= 0] for row in found.tolist()]
 
     def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "offset": self.offset_}
+        own = {"remoteness": self._judge.remoteness, "unit": self._judge.unit, "limits": self._limits}
+        return {**super()._state(), **own, "offset": self.offset_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        self.offset_ = float(state["offset"])
+        fitted, self.offset_ = self.som_._map, float(state["offset"])
+        self._judge = Strangeness(
+            fitted, *(stored(state, n, fitted.grid.size) for n in ("remoteness", "unit"))
+        )
+        self._limits = stored(state, "limits", int(fitted.space.feature_weights.count_nonzero()) + 1)
+        if not ((self._limits > 0).all() and (self._judge.unit > 0).all()):
+            raise InputError("its alarm limits are not positive")

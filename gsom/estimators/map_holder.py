@@ -19,6 +19,7 @@ class MapHolder(MapSettings):
     """An estimator that takes every setting of `SOM`, and answers from the map that it trains with them."""
 
     som_: SOM
+    metadata_: dict[str, Any]
 
     def _train(
         self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener] = (), **changes: Any

@@ -1,58 +1,79 @@
-"""Whether two groups of neurons are separate clusters, or parts of one."""
+"""Whether two groups of neurons are separate clusters, or parts of one.
+
+The constants were chosen together, for the right count on blobs, rings, moons and small real tables.
+"""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-LEAST_ROWS, LEAST_SHARE = 8, 0.004
-CLIFF = 2.0
-SPACING_RANK = 2
-VALLEY = 0.6
-EVIDENCE = 2.0
-BANDWIDTH = 0.12
-SHRINK = 0.3
-BLUR = 1.0
+_CLIFF = 2.0  # times the spacing of the points
+_VALLEY = 0.6  # of the lower peak
+_EVIDENCE = 2.0  # standard errors
+_LEAST_ROWS = 8  # on each side of a valley
+# As shares of the way from one group's mean to the other's:
+_BANDWIDTH, _REACH = 0.12, 0.6
 _STOPS = np.linspace(0, 1, 17)
+_RIDGE = 0.3
 
 
 class Borders:
-    """Judges groups of `(count, features)` points, each of which stands for `mass` rows."""
+    """Judges groups, given as indices into `(count, features)` points that each stand for `mass` rows.
 
-    def __init__(self, points: np.ndarray, mass: np.ndarray) -> None:
-        self._points, self._mass = points, mass
-        self._least = max(LEAST_ROWS, LEAST_SHARE * mass.sum())
+    Points that are not `alive` won no row, so they neither make a border nor bridge one.
+    """
+
+    def __init__(self, points: np.ndarray, mass: np.ndarray, alive: np.ndarray) -> None:
+        self._points, self._mass, self._alive = points, mass, alive
         self._apart = cdist(points, points)
-        self._apart[:, mass < 1e-3] = np.inf  # a neuron that won nothing is no stepping stone
-        np.fill_diagonal(self._apart, np.inf)
-        self._nearest = self._apart.argsort(1, kind="stable")[:, :SPACING_RANK]
-        self._spacing = np.take_along_axis(self._apart, self._nearest[:, -1:], 1)[:, 0]
+        others = np.sort(np.where(alive & ~np.eye(len(points), dtype=bool), self._apart, np.inf))
+        second, eighth = (others[:, :rank][:, -1] for rank in (2, 8))
+        self._spacing = second
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # One over the local dimension: 1 along a line, 1/2 in a plane.
+            self._thinness = np.nan_to_num(np.log(eighth / second) / np.log(4))
 
-    def divide(self, one: np.ndarray, other: np.ndarray) -> bool:
-        """Whether a border runs between two groups, given as indices of points."""
-        if min(self._mass[one].sum(), self._mass[other].sum()) < self._least:
+    def cliff(self, one: np.ndarray, other: np.ndarray) -> bool:
+        """Whether even their nearest points are far apart, for the spacing on either side."""
+        one, other = one[self._alive[one]], other[self._alive[other]]
+        if not (len(one) and len(other)):
             return False
-        one, other = (side[self._mass[side] >= 1e-3] for side in (one, other))
-        return self._cliff(one, other) or self._valley(one, other)
+        spacing = max(np.sort(self._spacing[side])[len(side) // 2] for side in (one, other))
+        return bool(self._apart[one[:, None], other].min() > _CLIFF * spacing)
 
-    def _cliff(self, one: np.ndarray, other: np.ndarray) -> bool:
-        """Even their nearest points are far apart, for the spacing on either side. Shape plays no part."""
-        spacing = max(np.median(self._spacing[side]) for side in (one, other))
-        return bool(self._apart[np.ix_(one, other)].min() > CLIFF * spacing)
+    def cliff_or_valley(self, one: np.ndarray, other: np.ndarray) -> bool:
+        return self.cliff(one, other) or self._valley(one[self._alive[one]], other[self._alive[other]])
 
     def _valley(self, one: np.ndarray, other: np.ndarray) -> bool:
-        """Seen along the line that parts them best, rows thin out between the two by more than chance."""
+        """Whether rows thin out between the two by more than chance."""
+        if any(len(side) < 2 or self._mass[side].sum() < _LEAST_ROWS for side in (one, other)):
+            return False
+        rows = self._rows_between(one, other)
+        peak = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
+        # A thin, bent shape dips by chance far more often than a solid one.
+        strict = (2 * np.median(self._thinness[np.concatenate([one, other])]).clip(0.4, 1)) ** 2
+        sure = peak - rows > max(strict, 1) * _EVIDENCE * np.sqrt((peak + rows) / 2)
+        return bool((sure & (rows < _VALLEY**strict * peak)).any())
+
+    def _rows_between(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The density of rows at each stop between the two means, seen along the line that parts them best."""
         both = np.concatenate([one, other])
         points, mass = self._points[both], self._mass[both]
         start, end = (self._mass[side] @ self._points[side] / self._mass[side].sum() for side in (one, other))
-        within = points - np.repeat([start, end], [len(one), len(other)], 0)
+        step, within = end - start, points - np.repeat([start, end], [len(one), len(other)], 0)
         scatter = (within.T * mass) @ within
-        if min(len(one), len(other)) < 3 or not scatter.any() or (start == end).all():
-            return False
-        ridge = SHRINK * np.square(scatter).sum() / scatter.trace()
-        line = np.linalg.solve(scatter + ridge * np.eye(len(scatter)), end - start)
-        line /= line @ (end - start)
-        # A point stands for rows spread about it, which the steps to its nearest points measure.
-        steps = (self._points[self._nearest[both, 0]] - points) @ line
-        width = max(BANDWIDTH, BLUR * np.sqrt(np.median(np.square(steps))))
-        rows = np.exp(-0.5 * np.square((_STOPS[:, None] - (points - start) @ line) / width)) @ mass
-        peak = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
-        return bool(((rows < VALLEY * peak) & (peak - rows > EVIDENCE * np.sqrt((peak + rows) / 2))).any())
+        if not (scatter.trace() > 1e-30 and step @ step > 1e-30):
+            return np.zeros_like(_STOPS)
+        ridge = _RIDGE * np.square(scatter).sum() / scatter.trace()
+        line = np.linalg.solve(scatter + ridge * np.eye(len(step)), step)  # Fisher's discriminant
+        line /= line @ step
+        # Points far to the side of the contact count less, or the two halves of a ring would show a valley.
+        near, other_near = divmod(int(self._apart[one[:, None], other].argmin()), len(other))
+        around = points - self._points[[one[near], other[other_near]]].mean(0)
+        aside = around - np.outer(around @ line, step)
+        mass = mass * np.exp(-0.5 * np.square(aside).sum(1) / (_REACH**2 * (step @ step)))
+        # A point stands for rows all around it, so a dip narrower than the spacing means nothing.
+        # The more dimensions, the less of that spacing lies along the line.
+        blur = np.sqrt(np.median(self._thinness[both]).clip(0.15, 0.5) / 2)
+        width = np.maximum(_BANDWIDTH, self._spacing[both] * np.linalg.norm(line) * blur)
+        bells = np.exp(-0.5 * np.square((_STOPS[:, None] - (points - start) @ line) / width))
+        return bells @ (mass * width.mean() / width)

@@ -1,0 +1,87 @@
+"""How unusual a row is for a map of normal rows, and which features make it so."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gsom.grid import CPU, Grid
+from gsom.kernels.search import Codebook, Wanted, distances, search
+from gsom.maps.fitted import FittedMap
+from gsom.maps.rows import Batch
+
+_LANDMARKS = 1024
+NEARBY = 0.05
+REMOTENESS = 0.25
+_NEURONS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Strangeness:
+    """A row's distance to its winner, joined with how remote that winner is from the bulk of the rows.
+
+    A few odd training rows get a neuron of their own, which by distance alone would make their like normal.
+
+    Attributes:
+        remoteness: `(neurons,)` mean distance to the nearest twentieth of the rows, scaled down.
+        unit: `(neurons,)` what each neuron's distances are divided by.
+    """
+
+    fitted: FittedMap
+    remoteness: Tensor
+    unit: Tensor
+
+    @classmethod
+    def of(cls, fitted: FittedMap, per_neuron: bool) -> "Strangeness":
+        """With `per_neuron`, a distance counts in units of the winner's activation threshold instead."""
+        if not per_neuron:
+            weights = fitted.on(CPU)[0].weights
+            remoteness = torch.cat([apart.mean(1) for apart, _ in _nearest_landmarks(fitted, weights)])
+            return cls(fitted, REMOTENESS * remoteness, torch.ones_like(remoteness))
+        assert fitted.thresholds is not None
+        reach = fitted.thresholds.nan_to_num()
+        reach = (2 * reach).sqrt() if fitted.space.metric == "cosine" else reach
+        # A neuron that sits on its only row has a threshold of 0, which any fresh row would pass by far.
+        typical = float(fitted.hits @ reach / fitted.hits.sum()) or 1.0
+        return cls(fitted, torch.zeros_like(reach), reach.clamp_min(typical / 2) / typical)
+
+    def measure(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """`(rows,)` strangeness, infinite with nothing to compare, and how many features were compared."""
+        device = batch.values.device
+        codebook, _ = self.fitted.on(device)
+        neuron, distance = (part[:, 0] for part in search(batch.values, codebook, Wanted.WINNER, batch.gaps))
+        found = torch.hypot(distance, self.remoteness.to(device)[neuron]) / self.unit.to(device)[neuron]
+        counted = codebook.ruler.stretch > 0
+        compared = (
+            (counted & ~batch.values.isnan()).sum(1) if batch.gaps else counted.sum().expand(len(found))
+        )
+        return found, compared
+
+    def shares(self, batch: Batch) -> Tensor:
+        """`(rows, features)` part that each feature plays; 0 for a gap."""
+        device = batch.values.device
+        codebook, _ = self.fitted.on(device)
+        neuron = search(batch.values, codebook, Wanted.WINNER, batch.gaps).neuron[:, 0]
+        offsets = (batch.values - codebook.weights[neuron]).abs_()
+        if self.remoteness.any():
+            winners, place = neuron.cpu().unique(return_inverse=True)
+            weights = self.fitted.on(CPU)[0].weights
+            nearby = torch.cat(
+                [landmarks for _, landmarks in _nearest_landmarks(self.fitted, weights[winners])]
+            )
+            away = weights[winners] - torch.nn.functional.embedding_bag(nearby, weights, mode="mean")
+            offsets = offsets.hypot(REMOTENESS * away[place].to(device))
+        return (offsets * codebook.ruler.stretch).nan_to_num_()
+
+
+def _nearest_landmarks(fitted: FittedMap, points: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Chunk by chunk, the distances and numbers of the neurons that hold the rows nearest to `points`."""
+    codebook, _ = fitted.on(CPU)
+    shares = (torch.arange(_LANDMARKS) + 0.5) / _LANDMARKS
+    landmarks = torch.searchsorted(fitted.hits.cumsum(0) / fitted.hits.sum(), shares.double())
+    different, place = landmarks.unique(return_inverse=True)
+    among = Codebook(codebook.weights[different], Grid(1, len(different)), codebook.ruler)
+    for part in points.split(_NEURONS_AT_ONCE):
+        apart, which = distances(part, among, False)[:, place].topk(int(NEARBY * _LANDMARKS), largest=False)
+        yield apart, landmarks[which]
