@@ -45,7 +45,8 @@ def stream(
         int | None, Option(metavar="ROWS", help="How soon to forget; 0 for never. [default: 20000]")
     ] = None,
     scale: Annotated[
-        str | None, Option(metavar="NAME", help="none (default), or standard for columns in unlike units.")
+        str | None,
+        Option(metavar="NAME", help="standard, none, or auto: standard if units differ. [default: auto]"),
     ] = None,
     log_dir: Annotated[
         Path | None, Option(metavar="FOLDER", help="For TensorBoard. [default: under runs/]")
@@ -74,7 +75,7 @@ def stream(
     if half_life is not None:
         settings["half_life"] = half_life or None
     if scale is not None:
-        require_choice("--scale", scale, ("none", "standard"))
+        require_choice("--scale", scale, ("auto", "standard", "none"))
         settings["scale"] = None if scale == "none" else scale
     model = _model(state_file, settings)
 
@@ -103,6 +104,8 @@ def stream(
     }
     if session.rows_seen:
         facts |= {"Clusters": str(session.model.n_clusters_), "Saved": str(state_file)}
+        if (session.model.scale_ != 1).any():
+            facts["Scale"] = "standard: each column is measured in its own deviation"
         for rule in session.model.rules().split("\n"):
             say(rule, error=True)
     say_facts(facts | ({"Curves": _tensorboard_line(log_dir)} if log_dir else {}), error=True)
@@ -127,7 +130,11 @@ def _require_places(data: Path, out: Path, state: Path | None) -> None:
 def _model(state: Path, settings: dict[str, Any]) -> "EvolvingFuzzyKohonen":
     from gsom.estimators.evolving import EvolvingFuzzyKohonen
 
-    model = options.open_model(state, "cpu") if state.exists() else EvolvingFuzzyKohonen(device="cpu")
+    model = (
+        options.open_model(state, "cpu")
+        if state.exists()
+        else EvolvingFuzzyKohonen(scale="auto", device="cpu")
+    )
     if not isinstance(model, EvolvingFuzzyKohonen):
         raise SettingError(f"--state {state} holds a {type(model).__name__}, not the state of a stream")
     model.set_params(**settings).checked_settings()

@@ -61,6 +61,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         fuzzifier: β > 1, or "auto" to learn it.
         init: `(centres, features)` that are known already. They get the first IDs.
         scale: "standard" measures each feature in its own deviations, for columns in unlike units.
+            "auto" does so only while one feature is ten times as wide as the usual one inside clusters.
         device: Where `predict` and its like compute. Learning goes row by row, on the CPU.
 
     Attributes:
@@ -68,6 +69,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
             columns of `predict_proba` and the rows of the arrays below.
         cluster_centers_, deviations_: `(n_clusters_, features)`, in the input's units.
         widths_, masses_: `(n_clusters_,)` mean squared distances, and rows after forgetting.
+        scale_: `(features,)`: what each feature is divided by before distances are taken.
         membership_, fuzzifier_: The membership function in use.
         drift_: The share of recent rows that fit no cluster: about 0.01 on a steady stream.
         n_rows_seen_: Rows learned so far.
@@ -150,6 +152,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
     deviations_ = property(lambda self: self._clusters.deviations.copy())
     widths_ = property(lambda self: self._clusters.widths.copy())
     masses_ = property(lambda self: self._clusters.masses.copy())
+    scale_ = property(lambda self: self._fitted.state.units.copy())
     cluster_ids_ = property(lambda self: self._fitted.state.ids.copy())
     n_clusters_ = property(lambda self: len(self._fitted.state.ids))
     n_rows_seen_ = property(lambda self: self._fitted.state.rows)
@@ -193,14 +196,12 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         require_count("max_clusters", self.max_clusters, 1, MAX_CLUSTERS)
         require_number("detail", self.detail, 1e-6, 1)
         if self.half_life is not None:
-            require_number("half_life", self.half_life, 50)
+            require_number("half_life", self.half_life, 50, 1e15)
         require_choice("membership", self.membership, ("auto", *KINDS))
-        require_choice("scale", self.scale, (None, "standard"))
+        require_choice("scale", self.scale, (None, "standard", "auto"))
         kind = None if self.membership == "auto" else self.membership
         budget, fuzzifier = self.n_clusters or self.max_clusters, self._given_fuzzifier()
-        return Settings(
-            self.n_clusters, budget, self.detail, self.half_life, kind, fuzzifier, bool(self.scale)
-        )
+        return Settings(self.n_clusters, budget, self.detail, self.half_life, kind, fuzzifier, self.scale)
 
     def _learn(self, X: Any, readings: list[Readings] | None) -> np.ndarray:
         """Returns which rows had anything to learn."""

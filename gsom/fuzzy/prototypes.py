@@ -57,8 +57,7 @@ def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    distances = squared_distances(points, centres)
-    return (distances <= distances.min(1, keepdims=True) * TIE).argmax(1)
+    return run("stream", "nearest", CPU, points, centres)
 
 
 def k_means(moments: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

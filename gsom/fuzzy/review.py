@@ -21,6 +21,7 @@ from gsom.fuzzy.prototypes import (
     ward,
 )
 from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
+from gsom.fuzzy.units import rescaled
 from gsom.kernels.stream import CENTRE, DRIFT, MASS, SCATTER, STRANGERS, Forest, Layer
 
 SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reviews, after an alarm and at most
@@ -33,7 +34,7 @@ _LEAST_MASS = 1e-6
 
 def review(state: State, settings: Settings) -> State:
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):  # groups with no scatter
-        return _Review(_restandardised(state) if settings.standardise else state, settings).outcome()
+        return _Review(rescaled(state, settings.scale), settings).outcome()
 
 
 class _Review:
@@ -182,7 +183,8 @@ class _Review:
         shift = np.square(clusters[:, CENTRE] - past[:, CENTRE]).sum(1) * np.square(1 + old / fresh)
         chance = variances_of(clusters).sum(1) * (1 / fresh + 1 / old)
         moved = (np.minimum(fresh, old) >= 20) & (shift > _MOVED * chance)
-        if self.settings.n_clusters and old[fresh < 0.1 * old * self.stretch / old.sum()].sum() > old.sum() / 4:
+        shares = old / old.sum()
+        if self.settings.n_clusters and shares[fresh < 0.1 * shares * self.stretch].sum() > 0.25:
             moved[:] = False  # so many are silent that the stream is sorted, not drifting
         moved &= shift < _JUMPED * variances_of(past).sum(1)
         return np.where(moved, np.maximum(_MOVED * chance / shift, 0.02), 1.0)
@@ -238,20 +240,3 @@ def _gaps_guessed(moments: np.ndarray) -> np.ndarray:
         lenders = distances[blind][:, ~blind].argmin(1)
         moments[blind, CENTRE, feature] = moments[~blind, CENTRE, feature][lenders]
     return moments
-
-
-def _restandardised(state: State) -> State:
-    """The same state in units of each feature's deviation. Strays have no say, once there are clusters."""
-    layer = state.layer
-    members = state.moments[: layer.starts[-2]] if state.reviewed >= SHORT_STRETCH else state.moments
-    deviation = np.sqrt(variances_of(pool(members, np.zeros(len(members), np.int64), 1))[0])
-    step = np.where(deviation > 0, deviation, 1)
-    powers = step ** np.arange(3)[:, None]  # mass, centre and scatter
-    return replace(
-        state,
-        layer=layer._replace(moments=layer.moments / powers, centres=layer.centres / step),
-        units=state.units * step,
-        known=state.known / step,
-        before=state.before / powers,
-        variance=float((deviation > 0).sum()),
-    )

@@ -23,7 +23,7 @@ class Settings(NamedTuple):
     half_life: float | None
     kind: str | None
     fuzzifier: float | None
-    standardise: bool
+    scale: str | None
 
 
 @dataclass
@@ -113,9 +113,15 @@ class State:
             and 0 <= state.reviewed <= state.rows < state.due < 2**62
             and (np.diff([-1, *state.ids, state.next_id]) > 0).all()
             and state.units.min() > 0
-            and min(state.limit, state.allowance, state.variance, state.function.stretch) >= 0
+            and max(state.next_id, layer.moments[:, MASS].max()) < 2**62
+            and (state.moments[:, MASS].sum(1) > 0).all()
+            and (layer.moments[:kept, MASS] >= state.before[:, MASS]).all()
+            and state.before[:, ::2].min(initial=0) >= 0
+            and 0 < state.limit < 1e9
+            and all(0 <= number < np.inf for number in (state.allowance, state.variance))
+            and 0 < state.function.stretch < np.inf
             and state.function.kind in KINDS
-            and state.function.fuzzifier > 1
+            and 1 < state.function.fuzzifier <= 100
         ):
             raise ValueError("the parts of its layer do not fit together")
         return state

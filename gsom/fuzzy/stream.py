@@ -50,10 +50,12 @@ def learn(
     state = state.copy()
     while len(rows):
         layer, chunk = state.layer, rows[: state.due - state.rows]
-        if settings.standardise or (state.units != 1).any():
+        if (state.units != 1).any():
             chunk = chunk / state.units
         period = max(1, (state.due - state.reviewed) // _BIRTHS)
-        winners, (ratios, drift) = run("stream", "learn_rows", CPU, chunk, layer, state.rows, period, state.limits)
+        winners, (ratios, drift) = run(
+            "stream", "learn_rows", CPU, chunk, layer, state.rows, period, state.limits
+        )
         if readings is not None:
             readings.append(Readings(state.ids[winners], state.function(torch.tensor(ratios)).numpy(), drift))
         rows = rows[len(winners) :]

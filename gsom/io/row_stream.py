@@ -92,17 +92,48 @@ class LineTable(Table):
         number = self._layout.first
         for lines in chain([self._head[number:]], self._arrivals):
             for start in range(0, len(lines) or 1, BATCH_ROWS):
-                rows, names, complaints = [], [], []
-                for line in lines[start : start + BATCH_ROWS]:
-                    number += 1
-                    try:
-                        if cells := self._cells(line):
-                            name = number if id_ is None else _text(cells[id_])
-                            rows.append([self._number(cells[place], place, largest) for place in places])
-                            names.append(name)
-                    except InputError as error:
-                        complaints.append(f"line {number} {error}")
-                yield Batch(np.array(rows, np.float64).reshape(-1, len(places)), names, complaints)
+                some = lines[start : start + BATCH_ROWS]
+                arguments = some, number + 1, places, id_, largest
+                yield self._all_at_once(*arguments) or self._one_by_one(*arguments)
+                number += len(some)
+
+    def _all_at_once(
+        self, lines: list[str], first: int, places: Sequence[int], id_: int | None, largest: float
+    ) -> Batch | None:
+        """Five times as fast as `_one_by_one`, but None unless every line is plain and whole."""
+        separator, text = self._layout.separator, "".join(lines)
+        if (
+            self._decimal_comma
+            or not text.isascii()
+            or not 0 < len(text) < layout.LONGEST_LINE
+            or '"' in text
+            or "\0" in text
+            or any(not line or line.count(separator) != self._layout.width - 1 for line in lines)
+        ):
+            return None
+        try:
+            rows = np.loadtxt(lines, delimiter=separator, usecols=places, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        if len(rows) != len(lines) or (np.abs(rows) > largest).any():
+            return None
+        if id_ is None:
+            return Batch(rows, range(first, first + len(rows)), [])
+        return Batch(rows, [line.split(separator, id_ + 1)[id_].strip() for line in lines], [])
+
+    def _one_by_one(
+        self, lines: list[str], first: int, places: Sequence[int], id_: int | None, largest: float
+    ) -> Batch:
+        rows, names, complaints = [], [], []
+        for number, line in enumerate(lines, first):
+            try:
+                if cells := self._cells(line):
+                    name = number if id_ is None else _text(cells[id_])
+                    rows.append([self._number(cells[place], place, largest) for place in places])
+                    names.append(name)
+            except InputError as error:
+                complaints.append(f"line {number} {error}")
+        return Batch(np.array(rows, np.float64).reshape(-1, len(places)), names, complaints)
 
     def _cells(self, line: str) -> list[str]:
         """No cells for a line with nothing in it."""

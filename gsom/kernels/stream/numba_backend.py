@@ -22,6 +22,7 @@ from gsom.kernels.stream import (
 
 _PLACES = 2**22 - 1  # these bits of a float64 are 1e-9 of it, as `TIE` is
 _OFF_ROUND = 0x19E377  # keeps round numbers, which often tie, away from where those bits carry
+_DEAREST = 1e300  # in place of a cost that overflows, so that a subtree is never its own nearest
 _NONE = 0x7FF4 << 48  # past infinity
 
 _reordering = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
@@ -35,6 +36,12 @@ def learn_rows(
     winners, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
     done = _learn_rows(rows, *layer, first, period, *map(float, limits), winners, readings)
     return winners[:done], readings[:, :done]
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    winners = np.empty(len(points), np.int64)
+    _nearest(np.ascontiguousarray(points), np.ascontiguousarray(centres), winners)
+    return winners
 
 
 def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -178,6 +185,15 @@ def _learn_rows(
 
 
 @_in_order
+def _nearest(points: np.ndarray, centres: np.ndarray, winners: np.ndarray) -> None:
+    zero: Any = np.int64(0)
+    distances = np.empty(len(centres))
+    for i in range(len(points)):
+        _measure(points, i, centres, zero, len(centres), distances)
+        winners[i] = _lowest(distances, zero, len(centres))[0]
+
+
+@_in_order
 def _pool(moments: np.ndarray, groups: np.ndarray, pooled: np.ndarray) -> None:
     for p in range(len(groups)):
         g = groups[p]
@@ -234,7 +250,8 @@ def _ward(
             _measure(points, a, points, start, stop, costs)
             own = weight[a]
             for j in range(np.uint64(start), np.uint64(stop)):
-                costs[j] *= own * weight[j] / (own + weight[j])
+                added = costs[j] * (own * weight[j] / (own + weight[j]))
+                costs[j] = added if added < _DEAREST else _DEAREST
             for link in range(depth):
                 if link != depth - 2:
                     costs[chain[link]] = np.inf

@@ -65,6 +65,12 @@ def learn_rows(
     return np.array(winners, np.int64), np.array(readings).T
 
 
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """`(points,)`: the nearest centre of each."""
+    distances = squared_distances(torch.from_numpy(points), torch.from_numpy(centres))
+    return (distances <= distances.amin(1, keepdim=True) * TIE).byte().argmax(1).numpy()
+
+
 def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The exact `(count, 3, features)` moments of each group of prototypes. Group -1 is left out."""
     pooled = torch.zeros(count, *moments.shape[1:], dtype=torch.float64)
