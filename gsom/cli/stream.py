@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gsom.estimators.evolving import EvolvingFuzzyKohonen
     from gsom.estimators.table_stream import TableStream
 
+_GRACE = 3.0  # seconds in which a repeated signal, as launchers send, does not interrupt
+
 
 def stream(
     data: Annotated[Path, Argument(metavar="DATA", help="A table or a pipe; - is standard input.")],
@@ -198,15 +200,19 @@ def _answers(out: Path, first: str, *, append: bool) -> Iterator[Callable[..., N
 
 @contextmanager
 def _stop_requests() -> Iterator[list[int]]:
-    """Ctrl-C or SIGTERM is noted, so that the batch in hand is finished. A second one interrupts."""
+    """Ctrl-C, SIGTERM or a hang-up is noted, so that the batch in hand is finished and the state saved."""
     signals: list[int] = []
+    times: list[float] = []
 
     def note(number: int, frame: object) -> None:
         signals.append(number)
-        if len(signals) > 1:
+        times.append(time.monotonic())
+        if times[-1] - times[0] > _GRACE:
             raise KeyboardInterrupt
 
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, note))
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+            stack.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, note))
         yield signals

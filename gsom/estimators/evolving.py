@@ -56,7 +56,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         detail: The required quality. A cluster with no gap in it is still split if it is not round and the
             split removes this share of the stream's scatter. 1 splits only at gaps.
         half_life: Rows after which a row counts half; a cluster that moves forgets faster, and one that is
-            silent for twice as long retires. None never forgets.
+            silent for twice as long retires, a light one sooner. None never forgets.
         membership: "cauchy", "gaussian", "triangular", or "auto" to learn which.
         fuzzifier: β > 1, or "auto" to learn it.
         init: `(centres, features)` that are known already. They get the first IDs.

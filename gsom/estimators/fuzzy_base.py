@@ -96,7 +96,7 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         """Whether there are gaps. Values that would overflow are refused."""
         names = getattr(self, "feature_names_in_", None)
         gaps = scan(table, names)
-        if table.dtype == torch.float64:
+        if table.dtype == torch.float64 and (gaps or max(map(abs, table.aminmax())) > LARGEST_VALUE):
             for number, chunk in enumerate(table.split(step := max(1, 2**18 // table.shape[1]))):
                 for row, column in (chunk.abs() > LARGEST_VALUE).nonzero()[:1].tolist():
                     name = column if names is None else repr(str(names[column]))

@@ -27,6 +27,7 @@ from gsom.kernels.stream import CENTRE, DRIFT, MASS, SCATTER, STRANGERS, Forest,
 SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reviews, after an alarm and at most
 BASE_PROTOTYPES, PROTOTYPES_A_CLUSTER, MAX_STRAYS = 96, 5, 48
 _PROBATION_MASS, _PROBATION_SILENCE = 32, 1000  # so light a cluster retires after so short a silence
+_SILENCE_A_ROW = 150  # a heavier one may be silent this long for each row it holds
 _MOVED = 12.0  # a squared shift this many times its sampling variance is drift, not chance
 _JUMPED = 4.0  # and one past this many widths is another cluster, not drift
 _LEAST_MASS = 1e-6
@@ -60,7 +61,8 @@ class _Review:
         clusters = pool_in_place(self.moments, owners, centres)
         heirs = self._heirs(owners, len(centres), anchors)
         fresh = np.bincount(owners + 1, self.fresh, len(centres) + 1)
-        silence = np.where((fresh[1:] > 1e-6) | (heirs < 0), 0.0, state.silence[heirs] + self.stretch)
+        heard, pause = (fresh[1:] > 1e-6) | (heirs < 0), self.stretch / np.maximum(fresh[1:], 1)
+        silence = np.where(heard, pause, state.silence[heirs] + self.stretch)
         trust = self._trust(owners, clusters, fresh[1:])
         alive = self._survivors(heirs, silence, mass_of(clusters))
         born = alive & (heirs < 0)
@@ -194,8 +196,9 @@ class _Review:
             return np.ones(len(heirs), bool)
         known = (heirs >= 0) & (heirs < self.known)
         patience = 2 * (self.settings.half_life or np.inf)
-        limit = np.where(known | (mass >= _PROBATION_MASS), patience, min(patience, _PROBATION_SILENCE))
-        alive = (silence <= limit) & (known | (mass > 0))
+        earned = mass * _SILENCE_A_ROW if self.settings.half_life else np.inf
+        earned = np.where(known, np.inf, np.where(mass < _PROBATION_MASS, _PROBATION_SILENCE, earned))
+        alive = (silence <= np.minimum(earned, patience)) & (known | (mass > 0))
         return alive if alive.any() else mass == mass.max()
 
     def _compacted(

@@ -35,7 +35,7 @@ class State:
     known: np.ndarray  # (known, features): the user's centres, which have the first IDs
     before: np.ndarray  # the moments as the last review left them
     ids: np.ndarray  # (clusters,), rising
-    silence: np.ndarray  # (clusters,): rows since each last won any
+    silence: np.ndarray  # (clusters,): rows since each last won any, or between its wins
     next_id: int
     function: MembershipFunction
     rows: int = 0

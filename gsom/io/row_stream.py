@@ -18,6 +18,7 @@ from gsom.io.lines import arriving_lines
 from gsom.io.tables import Cells, Table, open_table
 
 _HEAD_LINES, _FEW_ROWS, BATCH_ROWS = 200, 20, 500
+_PAUSES = 10  # about two seconds
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _BINARY_SUFFIXES = (
     ".npy",
@@ -54,12 +55,16 @@ class LineTable(Table):
         self._arrivals = arriving_lines(path, text_format.encoding)
         self._head: list[str] = []
         path = Path("standard input") if str(path) == "-" else path
+        pauses = 0
         for lines in self._arrivals:
             self._head += lines
             if len(self._head) >= text_format.skip + _HEAD_LINES:
                 break
-            if not lines and self._has_a_row(path, text_format):  # a slow source must not be kept waiting
-                break
+            # A slow source must not wait long, but a word in its first row may be a fault, not a column.
+            if not lines and (head := self._rows_so_far(path, text_format)):
+                pauses += 1
+                if len(head) > 2 or pauses > _PAUSES or all(map(layout.LOOKS_NUMERIC.fullmatch, head[0])):
+                    break
         self._layout = found = self._find_layout(path, text_format)
         if not found.head:
             raise InputError(f"{path} has a header but no rows")
@@ -100,7 +105,7 @@ class LineTable(Table):
     def _all_at_once(
         self, lines: list[str], first: int, places: Sequence[int], id_: int | None, largest: float
     ) -> Batch | None:
-        """Five times as fast as `_one_by_one`, but None unless every line is plain and whole."""
+        """Much faster than `_one_by_one`, but None unless every line is plain and whole."""
         separator, text = self._layout.separator, "".join(lines)
         if (
             self._decimal_comma
@@ -170,12 +175,12 @@ class LineTable(Table):
                 fault += " (pass --decimal , if its comma is a decimal mark)"
         raise InputError(f"holds {cell.strip()[:60]!r} in column {self.names[place]!r}, which is {fault}")
 
-    def _has_a_row(self, path: Path, text_format: TextFormat) -> bool:
+    def _rows_so_far(self, path: Path, text_format: TextFormat) -> list[list[str]]:
         try:
             head = self._find_layout(path, text_format).head
         except InputError:
-            return False
-        return any(layout.LOOKS_NUMERIC.fullmatch(cell) for row in head for cell in row)
+            return []
+        return head if any(layout.LOOKS_NUMERIC.fullmatch(cell) for row in head for cell in row) else []
 
     def _find_layout(self, path: Path, text_format: TextFormat) -> Layout:
         lines = self._head[: text_format.skip + _HEAD_LINES]

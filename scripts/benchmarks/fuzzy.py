@@ -1,4 +1,4 @@
-"""One pass of batch fuzzy c-means, beside scikit-fuzzy. Both start from the same centres."""
+"""Batch fuzzy c-means beside scikit-fuzzy: ms a pass of a whole fit, its start and labels included."""
 
 import warnings
 
@@ -10,33 +10,24 @@ from sklearn.datasets import make_blobs
 import gsom
 from benchmarks._common import parser, print_header, print_machine, print_row, seconds
 
-SIZES = ((10_000, 4, 3), (100_000, 16, 10), (20_000, 128, 20), (1_000_000, 16, 10))
-PASSES = 10
+SIZES = ((1_000, 4, 3), (10_000, 4, 3), (100_000, 16, 10), (20_000, 128, 20), (1_000_000, 16, 10))
+PASSES, PEER_PASSES = 50, 5
 
 
 def compare(rows: int, features: int, clusters: int, fuzzifier: float, device: str) -> None:
     X, _ = make_blobs(rows, features, centers=clusters, random_state=0)
-    data = torch.from_numpy(X).to(device)
-    model = gsom.FuzzyCMeans(clusters, fuzzifier=fuzzifier, tol=0, init=X[:clusters], device=device)
+    data, repeats = torch.from_numpy(X).to(device), 1 if rows > 100_000 else 5
+    model = gsom.FuzzyCMeans(clusters, fuzzifier=fuzzifier, tol=0, max_iter=PASSES, device=device)
+    ours = seconds(lambda: model.fit(data), repeats) / PASSES
 
-    def pass_time(passes: int) -> float:
-        return seconds(lambda: model.set_params(max_iter=passes).fit(data), 3)
-
-    # The difference leaves out what a fit does once: checks, labels and validity.
-    ours = (pass_time(1 + PASSES) - pass_time(1)) / PASSES
-    if rows > 100_000:
-        print_row(f"{rows:,} x {features}", clusters, fuzzifier, ours * 1e3, "", "", "")
-        return
-    start = model.set_params(max_iter=1).fit(X).predict_proba(X).T
+    # Given its start, the peer spends nothing outside its passes. It runs one fewer than it is told to.
+    start = model.set_params(init=X[:clusters], max_iter=1).fit(X).predict_proba(X).T
     found = []
 
-    def peer_time(passes: int) -> float:
-        def work() -> None:  # it runs one pass fewer than it is told to
-            found[:] = skfuzzy.cmeans(X.T, clusters, fuzzifier, 0, passes + 1, init=start)
+    def peer() -> None:
+        found[:] = skfuzzy.cmeans(X.T, clusters, fuzzifier, 0, PEER_PASSES + 1, init=start)
 
-        return seconds(work, 1 if rows * features > 1e5 else 3, warm_up=False)
-
-    theirs = -(peer_time(1) - peer_time(5)) / 4
+    theirs = seconds(peer, repeats, warm_up=False) / found[5]
     difference = np.abs(model.set_params(max_iter=1 + found[5]).fit(X).cluster_centers_ - found[0]).max()
     print_row(
         f"{rows:,} x {features}", clusters, fuzzifier, ours * 1e3, theirs * 1e3, theirs / ours, difference

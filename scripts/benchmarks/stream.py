@@ -64,6 +64,24 @@ def late_blobs(_: Path) -> None:
         print_row(apart, len(scores), min(scores), float(np.mean(scores)), right)
 
 
+def disturbed(_: Path) -> None:
+    """Six blobs 12 apart, 30,000 rows. Drift is in mean deviations; ARI is on the last clean rows."""
+    print_header("outliers", "drift a row", "half_life", "streams", "lowest ARI", "mean ARI", "right count")
+    cases = (0.01, 0, 20_000), (0.1, 0, 20_000), (0, 1e-3, 20_000), (0, 1e-2, 20_000), (0, 1e-2, 100)
+    for share, pace, half_life in cases:
+        scores, right = [], 0
+        for seed, features in enumerate((2, 5, 16, 50) * 3):
+            X, labels = blobs(6, features, 30_000, 12, 2000 + seed)
+            X[:, 0] += 0.75 * pace * np.arange(len(X))
+            random, dirty = np.random.default_rng(seed), X.copy()
+            wild = random.random(len(X)) < share
+            dirty[wild] = X.mean(0) + np.ptp(X, axis=0) * random.uniform(-1, 1, (wild.sum(), features))
+            model = learned(dirty, half_life=half_life)
+            scores.append(adjusted_rand_score(labels[-SCORED_ROWS:], model.predict(X[-SCORED_ROWS:])))
+            right += model.n_clusters_ == 6
+        print_row(f"{share:.0%}", pace, half_life, len(scores), min(scores), float(np.mean(scores)), right)
+
+
 def real_streams(data: Path) -> None:
     """All are scored on the last rows of one shuffled stream; river keeps its other defaults."""
     print_header("set", "gsom ARI", "clusters", "over 5 orders", "DBSTREAM", "radius", "DenStream", "radius")
@@ -139,7 +157,9 @@ def long_run(_: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (late_blobs, real_streams, objective, speed, long_run)}
+    parts = {
+        part.__name__: part for part in (late_blobs, disturbed, real_streams, objective, speed, long_run)
+    }
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--data", type=Path, required=True, help="folder of NAME.npz files with X and y")
     options.add_argument("--only", nargs="+", choices=parts, default=list(parts))

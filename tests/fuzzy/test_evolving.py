@@ -54,6 +54,24 @@ def test_it_finds_blobs_that_arrive_late(clusters, features):
     assert adjusted_rand_score(labels, model.labels_) > 0.99
 
 
+def test_a_short_stream_finds_its_last_cluster():
+    rows = noise(150, 5) + 12 * np.eye(5)[[0, 1] * 65 + [2] * 20]
+    assert EvolvingFuzzyKohonen().fit(rows).n_clusters_ == 3
+
+
+def test_a_wide_cluster_among_tight_ones_is_not_noise():
+    labels = np.random.default_rng(0).integers(np.repeat([4, 8], 2000))
+    rows = noise(4000, 30) * np.where(labels == 7, 1, 0.2)[:, None] + 7 * np.eye(30)[labels]
+    assert adjusted_rand_score(labels, EvolvingFuzzyKohonen().fit(rows).labels_) > 0.99
+
+
+def test_heavy_tails_do_not_hide_late_clusters():
+    random = np.random.default_rng(0)
+    labels = random.integers(np.repeat([10, 20], 6000))
+    rows = noise(12_000, 50) / np.sqrt(random.chisquare(5, (12_000, 1)) / 3) + 8 * np.eye(50)[labels]
+    assert adjusted_rand_score(labels, EvolvingFuzzyKohonen().fit(rows).labels_) > 0.95
+
+
 @pytest.mark.parametrize("settings", [{}, {"n_clusters": 3}, {"scale": "standard"}, {"half_life": 200}])
 def test_cuts_reads_and_reloads_make_no_difference(settings, tmp_path):
     rows, _ = blobs(features=3)
@@ -79,12 +97,18 @@ def test_units_make_no_difference(rows):
         np.testing.assert_array_equal(EvolvingFuzzyKohonen().fit(changed).labels_, labels)
 
 
-def test_standard_scale_evens_out_unlike_columns():
+@pytest.mark.parametrize("scale", ["standard", "auto"])
+def test_scaling_evens_out_unlike_columns(scale):
     rows, labels = blobs(6, 4)
     units = np.array([1e6, 1, 1e-6, 1])
-    model = EvolvingFuzzyKohonen(scale="standard").fit(rows * units)
+    model = EvolvingFuzzyKohonen(scale=scale).fit(rows * units)
     assert adjusted_rand_score(labels, model.labels_) > 0.99
     np.testing.assert_allclose(model.deviations_ / units, 1, atol=0.2)
+
+
+def test_auto_scale_leaves_round_clusters_alone():
+    rows = noise(2000, 3) + np.array([[0, 0, 0], [99, 0, 0]] * 1000)
+    assert EvolvingFuzzyKohonen(scale="auto").fit(rows).scale_.tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("fuzzifier", [2, 1.3])
@@ -156,6 +180,13 @@ def test_outliers_do_not_last(features, reach):
     assert adjusted_rand_score(labels, model.predict(rows)) > 0.99
     assert model.typicality(dirty[3001:3002]).max() < 0.001
     np.testing.assert_allclose(model.deviations_, 1, atol=0.25)
+
+
+@pytest.mark.parametrize("places", [slice(7, None, 2000), slice(5000, 5060)], ids=["glitch", "burst"])
+def test_a_repeated_outlier_does_not_last(places):
+    rows = noise(40_000)
+    rows[places] -= 999
+    assert EvolvingFuzzyKohonen().fit(rows).cluster_ids_.tolist() == [0]
 
 
 def test_forgetting_follows_drift_and_the_signal_shows_a_change():
@@ -243,6 +274,17 @@ def test_a_model_whose_parts_do_not_fit_is_refused(part, tmp_path):
     tree = read_model(path)
     layer = tree["state"]["layer"]
     layer[part] = layer[part] * 1000 if part == "starts" else layer[part][:-1]
+    write_model(path, tree)
+    with pytest.raises(ModelFileError, match="do not fit"):
+        gsom.load(path)
+
+
+@pytest.mark.parametrize("factor", [np.nan, np.inf, -1e6])
+@pytest.mark.parametrize("part", ["before", "limit", "allowance", "variance", "units", "due", "ids"])
+def test_a_model_with_impossible_numbers_is_refused(part, factor, tmp_path):
+    EvolvingFuzzyKohonen().fit(blobs(rows=300)[0]).save(path := tmp_path / "model")
+    tree = read_model(path)
+    tree["state"][part] = (tree["state"][part] + 1) * factor
     write_model(path, tree)
     with pytest.raises(ModelFileError, match="do not fit"):
         gsom.load(path)

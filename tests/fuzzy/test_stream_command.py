@@ -76,6 +76,32 @@ def test_other_spellings_give_the_same_clusters(stream, clusters):
         assert stream(content, f"--no-log {options}", name=name)[0].cluster.tolist() == clusters
 
 
+def test_plain_lines_read_as_quoted_ones_do(stream):
+    lines = [f" r{number} , {x} ,{y:e}" for number, (x, y) in enumerate(ROWS)]
+    lines[550] = "gap,nan,1"
+    quoted = [",".join(f'"{cell}"' for cell in line.split(",")) for line in lines]
+    plain, careful = (stream("\n".join(["id,x,y", *some]), "--no-log")[0] for some in (lines, quoted))
+    pd.testing.assert_frame_equal(plain, careful)
+    assert plain.id[599] == "r599"
+
+
+def test_columns_in_unlike_units_are_scaled_unless_refused(stream):
+    grams = np.random.default_rng(1).normal(4000, 500, len(ROWS))
+    table = "x,y,grams\n" + "".join(f"{line},{mass:.0f}\n" for line, mass in zip(LINES, grams, strict=True))
+    for options, apart in (("", True), ("--scale none", False)):
+        answers, said = stream(table, f"--no-log {options}")
+        found = answers.cluster[400:]
+        assert set(found[::2]).isdisjoint(found[1::2]) == ("Scale:" in said) == apart
+
+
+def test_a_word_in_the_first_row_of_a_slow_pipe_costs_no_column(stream, monkeypatch):
+    arrivals = [["x,y", "1,oops"], [], [], ["1,2"], [], ["3,4"], [], ["5,6"]]
+    monkeypatch.setattr("gsom.io.row_stream.arriving_lines", lambda *_: iter(arrivals))
+    answers, said = stream("", "--no-log")
+    assert answers.line.tolist() == [3, 4, 5]
+    assert "line 2 holds 'oops' in column 'y'" in said
+
+
 def test_ids_stay_text_and_gaps_are_gaps(stream):
     answers, said = stream('id,x,note,y\n=1+1,1,a,2\n"b,c",NA,b,3\nd,,c,?\n')
     assert answers.id.tolist() == ["'=1+1", "b,c", "d"]
@@ -130,5 +156,6 @@ def test_a_pipe_is_answered_at_once_saved_while_idle_and_saved_on_ctrl_c(tmp_pat
             time.sleep(0.05)
         assert send("1.6,2\n1.7,").startswith("3,0,")
         process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)  # a second signal must not cost the state
         assert process.wait(30) == 130, process.stderr.read()
     assert gsom.load(state).n_rows_seen_ == 2

@@ -1,19 +1,18 @@
 """A fused fuzzy c-means step. Rows are turned feature-major a tile at a time, so every loop vectorises."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
 
 import numpy as np
 import torch
-from numba import njit
+from numba import njit, prange
 from torch import Tensor
 
 from gsom.kernels.fuzzy import torch_backend
 from gsom.kernels.fuzzy.torch_backend import Sums
 
 _TILE = 128
-_SLAB_CELLS = 2**18  # slabs are added in order, so the result is the same on any number of threads
+_SLABS_A_WORKER = 4
+_SLAB_CELLS = 2**16  # slabs are added in order, so the result is the same on any number of threads
 _THREADED_WORK = 2**21  # below this many products, starting threads costs more than it saves
 _ROUNDER = 1.5 * 2**52  # adding it leaves a small number's nearest integer in the low bits
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -32,24 +31,26 @@ def c_means_sums(rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier
     (clusters, features), places = centres.shape, _as_array(centres)
     origin = np.sort(places, axis=0)[clusters // 2]
     places = places - origin
-    step = min(max(_SLAB_CELLS // features // _TILE, 1), 64) * _TILE
-
-    def sum_slab(start: int) -> np.ndarray:
-        slab = _as_array(rows[start : start + step])
-        shares = np.ones(len(slab)) if weight is None else _as_array(weight[start : start + step])
-        return _sum_slab(slab, shares, origin, places, float(fuzzifier))
-
-    starts, threads = range(0, len(rows), step), torch.get_num_threads()
-    if threads > 1 and len(starts) > 1 and rows.numel() * clusters > _THREADED_WORK:
-        with ThreadPoolExecutor(threads) as pool:
-            sums = reduce(np.add, pool.map(sum_slab, starts))
-    else:
-        sums = reduce(np.add, map(sum_slab, starts))
+    slab = min(max(_SLAB_CELLS // features // _TILE, 4), 32) * _TILE
+    workers = torch.get_num_threads() if rows.numel() * clusters > _THREADED_WORK else 1
+    sums, step = np.zeros((clusters, features + 3)), slab * workers * _SLABS_A_WORKER
+    for start in range(0, len(rows), step):
+        chunk = _as_array(rows[start : start + step])
+        shares = np.ones(len(chunk)) if weight is None else _as_array(weight[start : start + step])
+        parts = np.zeros((-(-len(chunk) // slab), *sums.shape))
+        if workers > 1:
+            _sum_slabs(chunk, shares, origin, places, float(fuzzifier), slab, workers, parts)
+        for number, part in enumerate(parts):
+            if workers == 1:  # so that small problems never compile or start the threads
+                own = slice(number * slab, (number + 1) * slab)
+                _sum_slab(chunk[own], shares[own], origin, places, float(fuzzifier), part)
+            sums += part
     if np.isnan(sums).any():  # the fused loop does not look for gaps
         return torch_backend.c_means_sums(rows, weight, centres, fuzzifier, squared_distances)
     pull, (error, totals, crispness) = sums[:, :features], sums[:, features:].T
     mass = np.repeat(totals[:, None], features, 1)
-    return Sums(*map(torch.as_tensor, (pull - mass * places, mass, error, totals, crispness.sum())))
+    figures = pull - mass * places, mass, error, totals, np.array(crispness.sum())
+    return Sums(*map(torch.from_numpy, figures))
 
 
 def _as_array(tensor: Tensor) -> np.ndarray:
@@ -96,14 +97,26 @@ def _raise(values: np.ndarray, exponent: float) -> None:
         values[i] = series * scale if values[i] > -500 else 0.0  # far from slow subnormal numbers
 
 
+@njit(cache=True, parallel=True)
+def _sum_slabs(
+    rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, centres: np.ndarray, fuzzifier: float,
+    slab: int, workers: int, parts: np.ndarray,
+) -> None:  # fmt: skip
+    for worker in prange(workers):
+        for number in range(np.int64(worker), len(parts), workers):
+            start, stop = number * slab, (number + 1) * slab
+            _sum_slab(rows[start:stop], weight[start:stop], origin, centres, fuzzifier, parts[number])
+
+
 @_reordering
 def _sum_slab(
-    rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, centres: np.ndarray, fuzzifier: float
-) -> np.ndarray:
-    """`(clusters, features + 3)`: the weighted sum of rows, then error, mass and crispness."""
+    rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, centres: np.ndarray, fuzzifier: float,
+    sums: np.ndarray,
+) -> None:  # fmt: skip
+    """Fills `(clusters, features + 3)` zeros: the weighted sum of rows, then error, mass and crispness."""
     clusters, features = centres.shape
     wide, tall = -(-features // 4) * 4, -(-clusters // 2) * 2  # padded for the 4 x 2 register blocks
-    places, pulls, sums = np.zeros((tall, wide)), np.zeros((tall, wide)), np.zeros((clusters, features + 3))
+    places, pulls = np.zeros((tall, wide)), np.zeros((tall, wide))
     for j in range(clusters):
         for f in range(features):
             places[j, f] = centres[j, f]
@@ -146,7 +159,6 @@ def _sum_slab(
     for j in range(clusters):
         for f in range(features):
             sums[j, f] = pulls[j, f]
-    return sums
 
 
 @_in_order
