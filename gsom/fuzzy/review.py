@@ -67,7 +67,7 @@ class _Review:
         alive = self._survivors(heirs, silence, mass_of(clusters))
         born = alive & (heirs < 0)
         ids = np.where(heirs < 0, state.next_id + born.cumsum() - 1, state.ids[heirs])
-        young = born | (fresh[1:] > 0.8 * mass_of(clusters))
+        young = fresh[1:] > 0.8 * mass_of(clusters)  # not the halves of a split, which explain no stranger
         order = alive.nonzero()[0][ids[alive].argsort()]
 
         moments, inside = self._compacted(forest, split, owners, trust, alive)
