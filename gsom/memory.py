@@ -1,17 +1,15 @@
-"""How much memory is free, and arrays that live on disk when they should not take any."""
+"""How much memory is free, and tensors that do not fit in it."""
 
 import math
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import numpy as np
 import psutil
 import torch
 from torch import Tensor
 
-_BLOCK_CELLS = 2**22
+from gsom.spooling import blocks_of, spool
 
 
 def free_bytes(device: torch.device) -> int:
@@ -26,31 +24,6 @@ def on_disk(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     zeros = np.broadcast_to(torch.zeros((), dtype=dtype).numpy(), (shape[0], math.prod(shape[1:])))
     # On a full disk, writing to a mapped hole would be a crash; writing the zeros is an OSError.
     return torch.from_numpy(spool(blocks_of(zeros))).view(shape)
-
-
-def spool(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """`(rows, columns)` blocks as one array, mapped from a nameless temporary file. No blocks give no rows."""
-    blocks = (block for block in blocks if len(block))
-    if (first := next(blocks, None)) is None:
-        return np.empty((0, 0))
-    dtype, width, misfit = first.dtype, first.shape[1], None
-    with tempfile.TemporaryFile() as file:
-        for block in chain([first], blocks):
-            if not np.can_cast(block.dtype, dtype):
-                misfit = block
-                break
-            file.write(np.ascontiguousarray(block, dtype).data)
-        file.flush()
-        table = np.memmap(file, dtype, "r+").reshape(-1, width)
-    if misfit is None:
-        return table
-    wider = np.result_type(dtype, misfit.dtype)
-    return spool(chain((part.astype(wider) for part in blocks_of(table)), [misfit], blocks))
-
-
-def blocks_of(table: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(_BLOCK_CELLS // max(table.shape[1], 1), 1)
-    return (table[start : start + step] for start in range(0, len(table), step))
 
 
 def uploads(parts: list[Tensor], device: torch.device) -> Iterator[Tensor]:

@@ -24,7 +24,9 @@ def say_table(table: "Table", rows: "Rows", *, error: bool = False) -> None:
     from gsom.io.columns import listed
 
     header = "" if table.named else ", no header"
-    facts = {"Read": f"{table.path}: {len(rows.features):,} rows, {len(table.names):,} columns{header}"}
+    facts = {
+        "Read": f"{table.path}: {table.row_count or len(rows.features):,} rows, {len(table.names):,} columns{header}"
+    }
     facts["Features"] = f"{len(rows.names):,}: {listed(rows.names)}"
     if rows.id_name is not None:
         facts["ID"] = repr(rows.id_name)

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from gsom.io.tables import Table
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="A table: CSV, TSV, either gzipped, Parquet or .npy.")]
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="CSV, TSV, either gzipped, .npy, Parquet, or a folder of Parquet.")
+]
 Id = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="The column that names each row; '' for none.")
 ]

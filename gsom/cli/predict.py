@@ -3,16 +3,15 @@
 import shutil
 import sys
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from gsom.cli import options
 from gsom.cli.messages import say_facts, say_table
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _MOST_SIZES = 12
 
@@ -35,7 +34,9 @@ def predict(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Give each row its neuron, cluster, label or alarm."""
-    from gsom.io.table_output import require_table_format, write_table
+    import numpy as np
+
+    from gsom.io.table_output import require_table_format, write_pieces
 
     printing = str(out) in ("-", "/dev/stdout")
     if not printing:
@@ -46,28 +47,34 @@ def predict(
 
     from gsom.estimators.table_answers import answers, rows_for
 
-    rows = rows_for(model, table, id_)
-    say_table(table, rows, error=printing)
-    columns = answers(model, rows, clusters, probabilities=probabilities, impute=impute)
-    summary = {"Clusters": _cluster_sizes(columns["cluster"])}
-    if unanswered := int((columns["cluster"] < 0).sum()):
-        summary["Note"] = f"Rows with nothing to compare, which get -1: {unanswered:,}"
-    if "anomaly" in columns:
-        summary["Alarms"] = f"{columns['anomaly'].sum():,} of {len(rows.features):,} rows"
+    counts: Counter[int | str] = Counter()
+
+    def answered() -> Iterator[dict[str, np.ndarray]]:
+        for number, piece in enumerate(table.pieces()):
+            rows = rows_for(model, piece, id_)
+            if number == 0:
+                say_table(table, rows, error=printing)
+            columns = answers(model, rows, clusters, probabilities=probabilities, impute=impute)
+            counts.update(dict(enumerate(np.bincount(columns["cluster"] + 1).tolist(), -1)))
+            counts.update(rows=len(rows.features), alarms=int(np.sum(columns.get("anomaly", 0))))
+            yield columns
+
     if printing:
         with tempfile.TemporaryDirectory() as folder:
-            write_table(scratch := Path(folder, "answers.csv"), columns)
+            write_pieces(scratch := Path(folder, "answers.csv"), answered())
             with scratch.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
         sys.stdout.flush()
     else:
-        write_table(out, columns)
-        summary["Saved"] = f"{out}, {len(rows.features):,} rows"
+        write_pieces(out, answered())
+    sizes = [f"{counts[cluster]:,}" for cluster in range(len(counts)) if cluster in counts]
+    summary = {
+        "Clusters": ", ".join(sizes[:_MOST_SIZES] + ["..."] * (len(sizes) > _MOST_SIZES) or "0") + " rows"
+    }
+    if counts[-1]:
+        summary["Note"] = f"Rows with nothing to compare, which get -1: {counts[-1]:,}"
+    if hasattr(model, "false_alarm_rate"):
+        summary["Alarms"] = f"{counts['alarms']:,} of {counts['rows']:,} rows"
+    if not printing:
+        summary["Saved"] = f"{out}, {counts['rows']:,} rows"
     say_facts(summary, error=printing)
-
-
-def _cluster_sizes(cluster: "np.ndarray") -> str:
-    import numpy as np
-
-    sizes = [f"{size:,}" for size in np.bincount(cluster[cluster >= 0])]
-    return ", ".join(sizes[:_MOST_SIZES] + ["..."] * (len(sizes) > _MOST_SIZES) or "0") + " rows"

@@ -1,10 +1,12 @@
 """`gsom train`."""
 
+import os
 import re
 import shlex
 import shutil
 import sysconfig
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from gsom.estimators.table_training import Plan
     from gsom.io.columns import Choices
     from gsom.io.tables import Table
+    from gsom.records import Listener
 
 
 def _choice(names: str, about: str) -> Any:
@@ -72,6 +75,9 @@ def train(
         Path | None, Option(metavar="FOLDER", help="For TensorBoard. [default: under runs/]")
     ] = None,
     log: Annotated[bool, Option(help="Log the run for TensorBoard.")] = True,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from MODEL.checkpoint, if a run left it.")
+    ] = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -82,7 +88,9 @@ def train(
 
     A COLUMN is a name, or a number from 1. Every column of numbers is a feature unless it has another job.
     """
-    options.require_output(out, data)
+    rank, ranks = _shard()
+    if rank == 0:
+        options.require_output(out, data)
     if strategy is not None and not published:
         raise SettingError("--strategy needs --published")
     if published and not genetic:
@@ -117,30 +125,49 @@ def train(
         settings["scale"] = None if scale == "none" else scale
     table = options.open_data(data, separator, decimal, header, skip, encoding)
 
-    from gsom.estimators.table_training import Plan
-    from gsom.io.columns import Choices
+    from gsom.estimators import table_training
+    from gsom.io.checkpoint import Checkpoint
+    from gsom.io.columns import Choices, rows_to_train
 
     choices = Choices(
         id_, label, sample_weight, _names(columns, table), _names(ignore, table), task == "classify"
     )
     paper = (strategy or "roulette") if published else None
-    plan = Plan("anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())))
-    log_dir = log_dir or Path("runs", f"{out.stem}-{time.strftime('%Y%m%d-%H%M%S')}")
-    train_and_save(table, choices, plan, out, log_dir if log else None)
+    plan = table_training.Plan(
+        "anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())), (rank, ranks)
+    )
+    run_name = f"{out.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    checkpoint = Checkpoint(f"{out}.checkpoint", resume=resume, keep=True, note=run_name)
+    if saved := checkpoint.read():
+        checkpoint.note = run_name = Path(str(saved["note"])).name  # the curves go on in the same run
+    if resume and rank == 0:
+        say_facts(
+            {"Resume": f"from {checkpoint.path}" if saved else f"no {checkpoint.path}; starting afresh"}
+        )
+    listeners = [] if out.exists() and not out.is_file() else [checkpoint]
+    if rank > 0:
+        table_training.train(table, rows_to_train(table, choices, read_ids=False), plan, listeners)
+        return
+    train_and_save(table, choices, plan, out, (log_dir or Path("runs", run_name)) if log else None, listeners)
+    checkpoint.path.unlink(missing_ok=True)
 
 
-def train_and_save(table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None) -> Any:
+def train_and_save(
+    table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
+    listeners: Sequence["Listener"] = (),
+) -> Any:  # fmt: skip
     from gsom.estimators import table_training
     from gsom.estimators.table_report import facts, training_facts
     from gsom.io.columns import rows_to_train
     from gsom.views.progress import ProgressBar
     from gsom.views.tensorboard import TensorBoard
 
-    rows = rows_to_train(table, choices)
+    rows = rows_to_train(table, choices, read_ids=False)
     say_table(table, rows)
     began = time.perf_counter()
-    listeners = [ProgressBar()] if log_dir is None else [TensorBoard(log_dir), ProgressBar()]
-    model = table_training.train(table, rows, plan, listeners)
+    # A point is logged before its checkpoint is written, so a kill between the two loses none.
+    logs = [] if log_dir is None else [TensorBoard(log_dir)]
+    model = table_training.train(table, rows, plan, [*logs, *listeners, ProgressBar()])
     seconds = time.perf_counter() - began
     model.save(out)
     say_notes(table)
@@ -160,6 +187,13 @@ def _tensorboard_line(log_dir: Path) -> str:
     ours = shutil.which("tensorboard", path=sysconfig.get_path("scripts"))
     program = ours if ours and ours != shutil.which("tensorboard") else "tensorboard"
     return shlex.join([program, "--logdir", "runs" if log_dir.parts[:1] == ("runs",) else str(log_dir)])
+
+
+def _shard() -> tuple[int, int]:
+    """This process's rank and the number of ranks, as `torchrun` gives them."""
+    if not {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys():
+        return 0, 1
+    return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
 def _shape(text: str) -> tuple[int, int]:

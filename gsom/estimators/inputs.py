@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gsom.errors import InputError
 from gsom.maps.space import as_floats
-from gsom.memory import blocks_of, spool
+from gsom.spooling import blocks_of, spool
 
 MAX_FEATURES = 2**16
 _NATIVE_DTYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.int8, np.uint8]
@@ -29,13 +29,7 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int =
     if isinstance(X, str | os.PathLike):
         from gsom.estimators.table_answers import features_in_file
 
-        array, names = features_in_file(estimator, X, reset)
-        if reset:
-            vars(estimator).pop("feature_names_in_", None)
-            vars(estimator).update(
-                n_features_in_=array.shape[1], **({"feature_names_in_": names} if names is not None else {})
-            )
-        table = as_table(BaseEstimator(), array, reset=True)
+        table = as_table(BaseEstimator(), features_in_file(estimator, X, training=reset), reset=True)
     elif _comes_in_batches(X):
         table = _share(spool(_batches(estimator, X, reset)))
         if not table.shape[1]:

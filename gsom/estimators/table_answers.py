@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from gsom.errors import InputError, SettingError
+from gsom.io.atomic import PathLike
 from gsom.io.columns import Choices, Rows, find, listed, place_of, rows_to_answer, rows_to_train
-from gsom.io.tables import Table, tidy, unnamed
+from gsom.io.tables import Table, open_table, tidy, unnamed
 from gsom.views.layers import feature_names, map_of
 
 
@@ -43,6 +44,21 @@ def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None
     if len(set(found)) < len(found):
         raise InputError(f"{table.path} has one column for two of the model's features: {listed(features)}")
     return rows_to_answer(table, found, column(id_, "id"), column(label, "label"))
+
+
+def features_in_file(model: Any, path: PathLike, training: bool) -> np.ndarray:
+    """The columns that the command line would take from a file. In `training`, the model learns their names."""
+    table = open_table(path)
+    if not training:
+        return rows_for(model, table, "").features
+    rows = rows_to_train(table, Choices(), read_ids=False)
+    if unused := [name for name in table.names if name not in rows.names]:
+        warnings.warn(f"{path}: these columns are not features: {listed(unused)}", stacklevel=4)
+    model.n_features_in_ = len(rows.names)
+    vars(model).pop("feature_names_in_", None)
+    if table.named:
+        model.feature_names_in_ = np.array(rows.names, object)
+    return rows.features
 
 
 def _names_by_position(

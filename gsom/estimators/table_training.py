@@ -23,12 +23,16 @@ _ESTIMATORS = {
 
 @dataclass
 class Plan:
-    """What to train. `settings` holds only what the user gave; `published` names the paper's strategy."""
+    """What to train. `settings` holds only what the user gave; `published` names the paper's strategy.
+
+    `shard` is this process's rank and the number of ranks, which each take an equal stretch of the rows.
+    """
 
     task: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     published: str | None = None
     weights: Mapping[str, float] = field(default_factory=dict)
+    shard: tuple[int, int] = (0, 1)
 
 
 def choose_task(rows: Rows, asked: str | None) -> str:
@@ -49,20 +53,22 @@ def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = 
     task = choose_task(rows, plan.task)
     model = _unfitted(task, plan, rows.names)
     X, y, weight = rows.features, _targets(table, rows, task), rows.sample_weight
-    used = np.ones(len(X), bool)
+
+    def keep(used: Any) -> list[Any]:
+        return [None if part is None else part[used] for part in (X, y, weight)]
+
     if _ends_in_totals(X):
-        used[-1] = False
+        X, y, weight = keep(slice(-1))
         table.notes.append("The last row holds the column totals, and was left out")
     if rows.labels is not None:
-        labelled = np.isfinite(y) if task == "regress" else rows.labels != ""
+        labelled = np.isfinite(y) if task == "regress" else rows.labels[: len(X)] != ""
         if not labelled.any():
             raise InputError(f"{table.path}: the label column {rows.label_name!r} is empty")
         if not labelled.all():
             table.notes.append(f"Rows left out for want of a label: {(~labelled).sum():,}")
-        used &= labelled
-    if not used.all():
-        X = X[used]
-        y, weight = (None if part is None else part[used] for part in (y, weight))
+            X, y, weight = keep(labelled)
+    rank, ranks = plan.shard
+    X, y, weight = keep(slice(len(X) * rank // ranks, len(X) * (rank + 1) // ranks))
     model.fit(X, y, sample_weight=weight, listeners=listeners)
     model.feature_names_in_ = np.array(rows.names, object)
     source = {"columns": table.names, "named": table.named, "id": rows.id_name, "label": rows.label_name}
@@ -86,7 +92,7 @@ def _targets(table: Table, rows: Rows, task: str) -> Any:
 
 
 def _unfitted(task: str, plan: Plan, names: list[str]) -> Any:
-    settings = dict(plan.settings)
+    settings = {**plan.settings, "distributed": plan.shard[1] > 1}
     own = {name: settings.pop(name) for name in ("false_alarm_rate", "per_neuron") if name in settings}
     if own and task != "anomaly":
         raise SettingError(f"--{next(iter(own)).replace('_', '-')} needs --anomaly")

@@ -9,6 +9,7 @@ import numpy as np
 from gsom.errors import InputError
 from gsom.io import layout
 from gsom.io.tables import Cells, Table, tidy, unnamed
+from gsom.spooling import take_columns
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0|__index_level_\d+__)|.*[a-z]I[dD]")
 _SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(number|no|nr|code|key|serial)\.?")
@@ -47,7 +48,7 @@ class Rows:
     left_out: dict[str, str] = field(default_factory=dict)  # column: the reason
 
 
-def rows_to_train(table: Table, choices: Choices) -> Rows:
+def rows_to_train(table: Table, choices: Choices, *, read_ids: bool = True) -> Rows:
     """Every column of numbers is a feature, unless it identifies rows or has another job."""
     label, weight = (find(table, name) if name else None for name in (choices.label, choices.sample_weight))
     asked = list(dict.fromkeys(find(table, name) for name in choices.features))
@@ -72,7 +73,7 @@ def rows_to_train(table: Table, choices: Choices) -> Rows:
         raise InputError(f"{table.path} has no column left to train on")
 
     numbers = candidates + [place for place in (label, weight) if place is not None]
-    texts = [place for place in (id_, label) if place is not None]
+    texts = [place for place in (id_ if read_ids else None, label) if place is not None]
     cells = table.read(numbers, texts, keep_empty_rows=id_ is None)
     known = _count_known(table, cells, numbers)
     for slot, place in enumerate(numbers):
@@ -93,10 +94,10 @@ def rows_to_train(table: Table, choices: Choices) -> Rows:
     if not used:
         raise InputError(f"{table.path} has no column of numbers among {listed(table.names)}")
 
-    rows = Rows(_columns(cells.numbers, used), [table.names[candidates[slot]] for slot in used])
+    rows = Rows(take_columns(cells.numbers, used), [table.names[candidates[slot]] for slot in used])
     rows.left_out = {table.names[place]: why for place, why in sorted(reasons.items()) if place not in jobs}
     if id_ is not None:
-        rows.id_name, rows.ids = table.names[id_], cells.texts[0]
+        rows.id_name, rows.ids = table.names[id_], cells.texts[0] if read_ids else None
     if weight is not None:
         rows.sample_weight = np.array(cells.numbers[:, -1], np.float64)
         if (bad := ~(rows.sample_weight >= 0)).any():
@@ -242,10 +243,6 @@ def _count_known(table: Table, cells: Cells, places: Sequence[int]) -> np.ndarra
                 name = table.names[places[slot]]
                 raise InputError(f"{table.path}: {where}, column {name!r} holds an infinity ({text})")
     return known
-
-
-def _columns(block: np.ndarray, slots: list[int]) -> np.ndarray:
-    return block[:, : len(slots)] if slots[-1] == len(slots) - 1 else block.take(slots, axis=1)
 
 
 def _labels(texts: np.ndarray) -> np.ndarray:

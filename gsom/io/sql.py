@@ -13,6 +13,7 @@ from gsom.errors import InputError
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "enable_external_file_cache": False,  # it would keep in memory all that was read
     "python_enable_replacements": False,
     "temp_directory": "",
 }

@@ -1,7 +1,9 @@
 """Writing answers as CSV, TSV, gzip or Parquet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain, pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from gsom.errors import SettingError
 from gsom.io import sql
 from gsom.io.atomic import PathLike, replacing
 from gsom.io.layout import is_gzip
+
+Columns = Mapping[str, np.ndarray]
 
 _OTHER_FORMATS = (".npy", ".npz", ".xlsx", ".xls", ".ods", ".json", ".html", ".zip", ".gsom")
 # A spreadsheet runs a cell that starts so, unless it is a plain number.
@@ -21,11 +25,16 @@ def require_table_format(path: PathLike) -> None:
         raise SettingError(f"{path}: a table is written as .csv, .tsv, .csv.gz or .parquet")
 
 
-def write_table(path: PathLike, columns: Mapping[str, np.ndarray]) -> None:
+def write_table(path: PathLike, columns: Columns) -> None:
     """Write `(rows,)` columns in the format that the name ends in. NaN and None become empty cells.
 
     In text formats, a cell that a spreadsheet would run as a formula gets an apostrophe in front.
     """
+    write_pieces(path, [columns])
+
+
+def write_pieces(path: PathLike, pieces: Iterable[Columns]) -> None:
+    """`write_table` for a table that comes a piece at a time, and need not fit in memory."""
     require_table_format(path)
     path = Path(path)
     suffix = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
@@ -34,26 +43,40 @@ def write_table(path: PathLike, columns: Mapping[str, np.ndarray]) -> None:
     if as_text:
         separator = sql.literal("\t" if suffix in (".tsv", ".tab") else ",")
         options = f"FORMAT csv, DELIMITER {separator}, COMPRESSION {'gzip' if is_gzip(path) else 'none'}"
-    arrays = {
-        f"c{place}": column.astype(object) if column.dtype.kind == "U" else np.ascontiguousarray(column)
-        for place, column in enumerate(columns.values())
-    }
-    with replacing(path) as scratch, sql.connection(f"{path} cannot be written") as database:
-        database.register("answers", arrays)
+    with (
+        replacing(path) as scratch,
+        sql.connection(f"{path} cannot be written") as database,
+        TemporaryDirectory() as folder,
+    ):
+        parts: list[Path] = []
+        for columns, following in pairwise(chain(pieces, [{}])):
+            arrays = {
+                f"c{place}": column.astype(object)
+                if column.dtype.kind == "U"
+                else np.ascontiguousarray(column)
+                for place, column in enumerate(columns.values())
+            }
+            database.register("piece", arrays)
+            typed = (
+                f"{key}::VARCHAR AS {key}" if array.dtype == object else key for key, array in arrays.items()
+            )
+            source = f"(SELECT {', '.join(typed)} FROM piece)"
+            if following or parts:
+                parts.append(Path(folder, f"{len(parts)}.parquet"))
+                database.execute(f"COPY {source} TO {sql.literal(str(parts[-1]))}")
+                source = f"read_parquet([{', '.join(map(sql.one_file, parts))}], hive_partitioning=false)"
         names = list(columns)
         if as_text:
             query = f"SELECT list_transform(?, lambda name: {_defused('name')})"
             names = database.execute(query, [names]).fetchall()[0][0]
         cells = [
-            (_defused(f"nullif({key}::VARCHAR, '')") if as_text else f"{key}::VARCHAR")
-            if array.dtype == object
-            else key
+            _defused(f"nullif({key}, '')") if as_text and array.dtype == object else key
             for key, array in arrays.items()
         ]
         selection = ", ".join(f"{c} AS {sql.identifier(name)}" for c, name in zip(cells, names, strict=True))
         target = sql.literal(str(scratch))
         database.execute(
-            f"COPY (SELECT {selection} FROM answers) TO {target} ({options}, USE_TMP_FILE false)"
+            f"COPY (SELECT {selection} FROM {source}) TO {target} ({options}, USE_TMP_FILE false)"
         )
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from gsom.io.atomic import PathLike
 from gsom.io.layout import TextFormat
 
 _FOREIGN_SUFFIXES = (".xlsx", ".xls", ".ods", ".npz", ".zip", ".bz2", ".xz", ".json", ".pkl", ".gsom")
-_SAMPLE_ROWS = 200
 # What a row of a text file can be.
 _WHOLE, _BLANK, _SEPARATORS_ONLY, _SHORT, _LONG, _OPEN_QUOTE = range(6)
 
@@ -43,6 +43,8 @@ class Table(ABC):
     `sample` holds the first cells of each column as text, and `notes` what the reader has to tell the user.
     """
 
+    row_count: int | None = None  # where it is known without reading
+
     def __init__(self, path: Path, header: Sequence[str] | None, sample: Sequence[Sequence[str]]) -> None:
         self.path, self.sample = path, sample
         self.named = header is not None
@@ -52,6 +54,10 @@ class Table(ABC):
         name, count = Counter(self.names).most_common(1)[0]
         if count > 1:
             raise InputError(f"{path} has {count} columns named {name!r}; give each its own name")
+
+    def pieces(self) -> Iterator["Table"]:
+        """The rows in order, as tables that each fit in memory."""
+        yield self
 
     @abstractmethod
     def read(self, numbers: Sequence[int], texts: Sequence[int], *, keep_empty_rows: bool) -> Cells:
@@ -63,16 +69,20 @@ class Table(ABC):
 
 
 def open_table(path: PathLike, text_format: TextFormat | None = None) -> Table:
+    from gsom.io.binary_tables import ArrayTable, ParquetTable
+
     path = Path(path)
+    if path.is_dir():
+        return ParquetTable(path)
     if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a {'folder' if path.is_dir() else 'pipe or device'}, not a file")
+        raise InputError(f"{path} is a pipe or device, not a file")
     path.open("rb").close()  # a missing or unreadable file gets the system's own error
     suffix = path.suffix.lower()
     if suffix in _FOREIGN_SUFFIXES:
         raise InputError(f"{path} is a {suffix} file; save the table as CSV, TSV, Parquet or .npy")
     if suffix == ".npy":
-        return _ArrayTable(path)
-    return _ParquetTable(path) if suffix in (".parquet", ".pq") else _TextTable(path, text_format)
+        return ArrayTable(path)
+    return ParquetTable(path) if suffix in (".parquet", ".pq") else _TextTable(path, text_format)
 
 
 def tidy(text: str) -> str:
@@ -81,55 +91,6 @@ def tidy(text: str) -> str:
 
 def unnamed(place: int) -> str:
     return f"column{place + 1}"
-
-
-class _ArrayTable(Table):
-    def __init__(self, path: Path) -> None:
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, SyntaxError, OverflowError) as error:
-            raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from error
-        if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
-            raise InputError(f"{path} holds {array.dtype} of shape {array.shape}, not rows of numbers")
-        self._array = array
-        super().__init__(path, None, [()] * array.shape[1])
-
-    def read(self, numbers: Sequence[int], texts: Sequence[int], *, keep_empty_rows: bool) -> Cells:
-        run = len(numbers) > 0 and list(numbers) == list(range(numbers[0], numbers[0] + len(numbers)))
-        # Neighbouring columns stay a view of the file, however large it is.
-        block = self._array[:, numbers[0] : numbers[-1] + 1] if run else self._array[:, list(numbers)]
-        written = [[str(n).removesuffix(".0") for n in self._array[:, place].tolist()] for place in texts]
-        return Cells(block, {}, [np.array(column, object) for column in written])
-
-    def cell(self, row: int, column: int) -> tuple[str, str]:
-        return f"row {row + 1}", str(self._array[row, column])
-
-
-class _ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
-        self._source = f"read_parquet({sql.one_file(path)}, hive_partitioning=false)"
-        with sql.connection(f"{path} is not a readable Parquet file") as database:
-            described = database.execute(f"DESCRIBE FROM {self._source}").fetchall()
-            query = f"SELECT coalesce(COLUMNS(*)::VARCHAR, '') FROM {self._source} LIMIT {_SAMPLE_ROWS}"
-            head = database.execute(query).fetchall()
-        if not head:
-            raise InputError(f"{path} has no rows")
-        self._is_float = [kind in ("FLOAT", "DOUBLE") for _, kind, *_ in described]
-        super().__init__(path, [name for name, *_ in described], list(zip(*head, strict=True)))
-
-    def read(self, numbers: Sequence[int], texts: Sequence[int], *, keep_empty_rows: bool) -> Cells:
-        wanted = [
-            f"coalesce(#{place + 1}::DOUBLE, 'nan')"
-            if self._is_float[place]
-            else _as_number(f"#{place + 1}::VARCHAR", ".", self.sample[place])
-            for place in numbers
-        ]
-        wanted += [_as_text(f"#{place + 1}::VARCHAR") for place in texts]
-        return _gather(_fetch(self.path, wanted, self._source), len(numbers))
-
-    def cell(self, row: int, column: int) -> tuple[str, str]:
-        source = f"{self._source} LIMIT 1 OFFSET {row}"
-        return f"row {row + 1}", _fetch(self.path, [f"#{column + 1}::VARCHAR"], source)[0][0]
 
 
 class _TextTable(Table):
@@ -148,9 +109,11 @@ class _TextTable(Table):
 
     def read(self, numbers: Sequence[int], texts: Sequence[int], *, keep_empty_rows: bool) -> Cells:
         decimal = self._layout.decimal or "."
-        wanted = [_as_number(f"c{place}", decimal, self.sample[place]) for place in numbers]
-        wanted += [_as_text(f"c{place}") for place in texts]
-        *columns, kinds = _fetch(self.path, [*wanted, self._row_kind()], self._source())
+        wanted = [as_number(f"c{place}", decimal, self.sample[place]) for place in numbers]
+        wanted += [as_text(f"c{place}") for place in texts]
+        with sql.connection(f"{self.path} cannot be read") as database:
+            database.execute("PRAGMA disable_optimizer")  # it has nothing to gain, and is slow on wide tables
+            *columns, kinds = select(database, [*wanted, self._row_kind()], self._source())
         self._require_whole_rows(kinds)
         kept = (kinds == _WHOLE) | (kinds == _OPEN_QUOTE)
         if keep_empty_rows and kept.any():
@@ -159,7 +122,7 @@ class _TextTable(Table):
         self._kept = np.flatnonzero(kept)
         if not kept.all():
             columns = [column[kept] for column in columns]
-        cells = _gather(columns, len(numbers))
+        cells = gather(columns, len(numbers))
         if self._layout.decimal is None and self._has_late_decimal_comma(cells, numbers):
             self._layout = replace(self._layout, decimal=",")
             return self.read(numbers, texts, keep_empty_rows=keep_empty_rows)
@@ -236,31 +199,30 @@ def _text_errors(path: Path, text_format: TextFormat) -> Iterator[None]:
         raise InputError(f"{path} has a quote that is not closed, or a huge cell: {error}") from error
 
 
-def _as_number(cell: str, decimal: str, sample: Sequence[str]) -> str:
+def as_number(cell: str, decimal: str, sample: Sequence[str]) -> str:
     """SQL for the cell's number: NaN for a gap, NULL for other text; 1 and 0 for True and False."""
     # Beside decimal commas a point may mark thousands, so it is made unreadable.
     digits = cell if decimal == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
     if layout.is_true_or_false(sample):
         digits = f"CASE lower(trim({cell})) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {digits} END"
     gaps = ", ".join(map(sql.literal, (*layout.GAP_WORDS, "none")))
-    gap = f"if(list_contains([{gaps}], lower({_as_text(cell)})), 'nan'::DOUBLE, NULL)"
+    gap = f"if(list_contains([{gaps}], lower({as_text(cell)})), 'nan'::DOUBLE, NULL)"
     return f"coalesce(TRY_CAST({digits} AS DOUBLE), {gap})"
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     return f"coalesce(trim({cell}), '')"
 
 
-def _fetch(path: Path, wanted: list[str], source: str) -> list[np.ndarray]:
+def select(database: Any, wanted: list[str], source: str) -> list[np.ndarray]:
     selection = ", ".join(f"{expression} AS v{place}" for place, expression in enumerate(wanted))
-    with sql.connection(f"{path} cannot be read") as database:
-        database.execute("PRAGMA disable_optimizer")  # it has nothing to gain, and is slow on wide tables
-        return list(database.execute(f"SELECT {selection} FROM {source}").fetchnumpy().values())
+    return list(database.execute(f"SELECT {selection} FROM {source}").fetchnumpy().values())
 
 
-def _gather(columns: list[np.ndarray], count: int) -> Cells:
+def gather(columns: list[np.ndarray], count: int) -> Cells:
     """The first `count` columns are numbers, masked where they hold other text."""
-    numbers, words = np.empty((len(columns[0]), count)), {}
+    dtype = np.result_type(np.float32, *{column.dtype for column in columns[:count]})
+    numbers, words = np.empty((len(columns[0]), count), dtype), {}
     for place, column in enumerate(columns[:count]):
         numbers[:, place] = np.ma.filled(column, np.nan)
         if np.ma.is_masked(column):

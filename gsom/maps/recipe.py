@@ -12,22 +12,21 @@ from gsom.maps.neighborhoods import WIDTHS
 ALGORITHMS = ("batch", "online")
 SCHEDULES = ("tuned", "published")
 
+# Pairs are the widths at the start and at the end. All were chosen with the constants of the finish.
 COARSEST_SIDE = 8
-COARSE_SIGMA = (2.2, 0.87)
-COARSE_STEPS = 8
-FINE_SIGMA = (1.75, 0.65)
-FINE_EPOCHS = 5
-PLAIN_EPOCHS = 8
-WIDE_EPOCHS = 20
+COARSE_SIGMA, COARSE_STEPS = (2.2, 0.8), 8  # on each coarser grid
+FINE_SIGMA, FINE_EPOCHS = (1.75, 0.65), 6  # on the full grid, before a finish
+PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish to mend the tears
+WIDE_EPOCHS = 20  # from a start that is not in order
 ONLINE_EPOCHS = 10
-ROWS_A_NEURON = 9
-LEAST_SAMPLE = 2048
-FINISH_EPOCHS = 4
-FINISH_STEPS = 40
-FIRST_BREEDING = 2
-FINISH_ROWS_A_NEURON = 3
-LEAST_FINISH_BATCH = 1024
+ROWS_A_NEURON, LEAST_SAMPLE = 9, 2048  # 14 gave the same map
+FINISH_EPOCHS, FINISH_STEPS = 4, 40
+FINISH_ROWS_A_NEURON, LEAST_FINISH_BATCH = 3, 1024
+FIRST_BREEDING = 1  # the first steps bring many dead neurons back, and tear less than breeding does
 WITNESS_ROWS_A_NEURON = 32
+AIMING_WIDTH = 1.45  # times the last sigma: the plain map whose TE the finish aims below
+# Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.
+WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,6 @@ class Recipe:
             if stage < 0:
                 return Epoch(sigma, rows=rows)
             steps = range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
-            # The first steps bring many dead neurons back by themselves, and tear less than breeding does.
             return Epoch(sigma, steps, rows, breeds=stage >= min(FIRST_BREEDING, finishing - 1))
 
         return [epoch(number) for number in range(total)]
@@ -107,11 +105,12 @@ class Recipe:
         return [replace(epoch, sigma=None) for epoch in plan if epoch.steps] or plan[-1:] * 3
 
     def sigma_range(self, grid: Grid, ordered: bool) -> tuple[float, float]:
-        width, (start, end) = WIDTHS[self.neighborhood], self.sigma
+        width, (start, end) = WIDTHS[self.neighborhood] * _widening(grid), self.sigma
         if end is None:
-            end = width * (FINE_SIGMA[1] if self.finish else _plain_end_sigma(grid))
+            end = width * (FINE_SIGMA[1] if self.finish else PLAIN_END_SIGMA)
             end = min(end * max(self.topology_weight, 0.1) ** 0.3, start or math.inf)
-        return start or max(width * (FINE_SIGMA[0] if ordered else max(grid.shape) / 3), end), end
+        unordered = WIDTHS[self.neighborhood] * max(grid.shape) / 3
+        return start or max(width * FINE_SIGMA[0] if ordered else unordered, end), end
 
     def coarse_sigmas(self) -> list[float]:
         return [WIDTHS[self.neighborhood] * sigma for sigma in falling(*COARSE_SIGMA, COARSE_STEPS)]
@@ -120,9 +119,6 @@ class Recipe:
         """With a set number of epochs, each takes in as many rows as there are."""
         usual = max(FINISH_ROWS_A_NEURON * grid.size, LEAST_FINISH_BATCH)
         return usual if self.epochs is None else max(usual, min(rows * FINISH_EPOCHS // FINISH_STEPS, 2**20))
-
-    def firmness(self, grid: Grid, rows: int) -> float:
-        return self.topology_weight
 
 
 def coarser_grids(grid: Grid) -> list[Grid]:
@@ -147,5 +143,14 @@ def falling(start: float, end: float, count: int) -> list[float]:
     return [end * (start / end) ** ((count - 1 - step) / max(count - 1, 1)) for step in range(count)]
 
 
-def _plain_end_sigma(grid: Grid) -> float:
-    return 0.8
+def aiming_epoch(plan: list[Epoch]) -> int:
+    """The epoch that starts from the plain map whose TE the finish must not exceed."""
+    sigmas = [epoch.sigma for epoch in plan if epoch.sigma is not None]
+    wide = sum(sigma >= AIMING_WIDTH * sigmas[-1] for sigma in sigmas)
+    return min(max(wide, 1), sum(not epoch.steps for epoch in plan))
+
+
+def _widening(grid: Grid) -> float:
+    """A large map crumples more, so it needs a wider neighbourhood for the same TE."""
+    ratio = max(math.sqrt(grid.size) / WIDENING_SIDE, 1)
+    return min(ratio, KNEE * (ratio / KNEE) ** LATE_WIDENING)

@@ -14,7 +14,7 @@ from gsom.maps.conclusion import Trained, last_pass, without_dead
 from gsom.maps.finish import Finish
 from gsom.maps.journal import Journal
 from gsom.maps.ordering import starting_maps
-from gsom.maps.recipe import Epoch, Recipe, sample_size, witness_size
+from gsom.maps.recipe import Epoch, Recipe, aiming_epoch, sample_size, witness_size
 from gsom.maps.revival import Revival
 from gsom.maps.row_by_row import RowByRow
 from gsom.maps.rows import Batch, Rows, first_of_each
@@ -104,7 +104,7 @@ class Training:
         if self.wheel is not None:
             held |= {"slots": self.wheel.slots, "tally": self.wheel.tally}
         if self.finish is not None:
-            held |= {"velocity": self.finish.velocity, "mass": self.finish.mass}
+            held |= self.finish.state
         return held if self.row_by_row is None else {**held, "maps": self.row_by_row.maps}
 
     def _state(self) -> dict[str, Any]:
@@ -126,6 +126,8 @@ class Training:
     def _epoch(self, plan: list[Epoch], found: Survey, revived: Tensor) -> dict[str, float]:
         """Train, marking in `revived` the neurons that bred, and give the schedule's values."""
         epoch, schedule = plan[self.done], {}
+        if self.finish is not None and self.done == aiming_epoch(plan):
+            self.finish.aim_below(found)
         if epoch.sigma is not None:
             if self.row_by_row is not None:
                 epochs = sum(each.sigma is not None for each in plan)
