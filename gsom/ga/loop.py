@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
 from gsom.errors import InputError, SettingError, require_count
 from gsom.ga.breeder import Breeder, Operator, PairOperator, take
+from gsom.ga.counting import with_quick_counts
 from gsom.ga.draws import Sigma
 from gsom.ga.encodings import Encoding
 from gsom.ga.result import FIGURES, Result, checked_state
@@ -87,6 +88,7 @@ def evolve(
     """
     if not callable(fitness) or not isinstance(encoding, Encoding):
         raise SettingError("evolve takes a fitness function and then an encoding, such as Bits(12)")
+    fitness = with_quick_counts(fitness)
     breed = Breeder(
         encoding,
         selection=selection,

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from benchmarks._common import parser, print_header, print_machine, print_row, seconds
 from gsom import ga
+from gsom.ga.counting import with_quick_counts
 
 Fitness = Callable[[Tensor], Tensor]
 
@@ -31,15 +32,19 @@ SIZES = [
 SLOW_PEER_CELLS = 2**18
 BATCH_CELLS = 2**19
 SIGMA = 0.05
-TITLES = {"bits": "Bits, plain fitness", "lean": "Bits, lean fitness", "reals": "Reals"}
+TITLES = {"bits": "Bits, counting matches", "weighted": "Bits, a weighted sum", "reals": "Reals"}
 
 
-def matches(genes: int, device: str, *, lean: bool = False) -> Fitness:
-    """How many bits equal a hidden pattern. The plain way first widens each bit to eight bytes."""
+def matches(genes: int, device: str) -> Fitness:
+    """How many bits equal a hidden pattern."""
     pattern = (torch.rand(genes, generator=torch.Generator().manual_seed(1)) < 0.5).to(device)
-    if lean:
-        return lambda bits: (bits == pattern).view(torch.uint8).sum(-1, dtype=torch.int16)
     return lambda bits: (bits == pattern).sum(-1)
+
+
+def weighted(genes: int, device: str) -> Fitness:
+    """A fitness that needs floats, which bool genes must first be turned into."""
+    weights = torch.randn(genes, generator=torch.Generator().manual_seed(1)).to(device)
+    return lambda bits: bits.float() @ weights
 
 
 def sphere(values: Tensor) -> Tensor:
@@ -161,12 +166,12 @@ def speed(sizes: list[tuple[int, int, int]], device: str, part: str) -> None:
     print_header("population x genes", "gsom", "of which fitness", "gsom, batch_size", *peers)
     for size in sizes:
         population, genes, _ = size
-        fitness = sphere if reals else matches(genes, device, lean=part == "lean")
+        fitness = sphere if reals else (matches if part == "bits" else weighted)(genes, device)
         ours = partial(run_gsom, fitness, device=device, reals=reals)
         times = [milliseconds(ours, size, 5 if population * genes < 2**26 else 2)]
         encoding = ga.Reals(genes, -1, 1) if reals else ga.Bits(genes)
         pool = encoding.sample((population,), generator=torch.Generator(device))
-        cells: list[object] = [times[0], 1000 * seconds(partial(fitness, pool), 3), "-"]
+        cells: list[object] = [times[0], 1000 * seconds(partial(with_quick_counts(fitness), pool), 3), "-"]
         if device == "cpu" and not reals and population * genes > BATCH_CELLS:
             times.append(milliseconds(partial(ours, batch_size=BATCH_CELLS // genes), size, 2))
             cells[2] = times[1]

@@ -22,6 +22,12 @@ def fill(table: Tensor, seed: int, low: float, span: float) -> None:
     _fill(table.numpy().ravel(), seed, low, span)
 
 
+def count(bits: Tensor) -> Tensor:
+    counts = np.empty(bits.shape[:-1], np.int64)
+    _count(bits.numpy().view(np.uint8).reshape(-1, bits.shape[-1]), counts.reshape(-1))
+    return torch.from_numpy(counts)
+
+
 def winners(scores: Tensor, contestants: Tensor) -> Tensor:
     return torch.from_numpy(_winners(scores.numpy(), contestants.numpy()))
 
@@ -58,6 +64,15 @@ def _fill(table: np.ndarray, seed: int, low: float, span: float) -> None:
         word = (state ^ (state >> np.uint64(30))) * np.uint64(FIRST_MIX)
         word = (word ^ (word >> np.uint64(27))) * np.uint64(SECOND_MIX)
         table[place] = low + span * 2.0**-53 * np.int64((word ^ (word >> np.uint64(31))) >> np.uint64(11))
+
+
+@_compiled
+def _count(bits: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(bits)):
+        total = np.int32(0)
+        for gene in range(bits.shape[1]):
+            total = np.int32(total + (bits[row, gene] != 0))
+        counts[row] = total
 
 
 @_compiled

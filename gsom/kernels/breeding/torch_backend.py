@@ -22,6 +22,11 @@ def fill(table: Tensor, seed: int, low: float, span: float) -> None:
     table.view(-1).copy_(low + span * 2.0**-53 * shifted(word ^ shifted(word, 31), 11).double())
 
 
+def count(bits: Tensor) -> Tensor:
+    """How many of the bool `bits`, `(..., genes)`, are set."""
+    return bits.sum(-1)
+
+
 def winners(scores: Tensor, contestants: Tensor) -> Tensor:
     """Scores `(searches, population)`, free of NaN, and contestants `(searches, count, size)` give the
     winner of each tournament, `(searches, count)`. A tie goes to the earlier contestant."""

@@ -5,9 +5,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gsom.kernels.breeding.torch_backend import WORD_BITS, fill, winners
+from gsom.kernels.breeding.torch_backend import WORD_BITS, count, fill, winners
 
-__all__ = ["cross_at_cuts", "cross_by_mask", "fill", "flip", "nudge", "winners"]
+__all__ = ["count", "cross_at_cuts", "cross_by_mask", "fill", "flip", "nudge", "winners"]
 
 _TILE_GENES = 2048
 _SITES_A_PROGRAM = 256
