@@ -175,7 +175,7 @@ def speed(sizes: list[tuple[int, int, int]], device: str, part: str) -> None:
         if device == "cpu" and not reals and population * genes > BATCH_CELLS:
             times.append(milliseconds(partial(ours, batch_size=BATCH_CELLS // genes), size, 2))
             cells[2] = times[1]
-        repeats = 3 if device != "cpu" or population * genes <= SLOW_PEER_CELLS else 1
+        repeats = 5 if device != "cpu" or population * genes <= SLOW_PEER_CELLS else 1
         for dtype in dtypes.values():
             theirs = partial(run_evotorch, fitness, device=device, reals=reals, dtype=dtype)
             cells.append(_beside(milliseconds(theirs, size, repeats), times))
@@ -226,7 +226,7 @@ def main() -> None:
     print_machine(device)
     for part in arguments.only:
         if part == "quality":
-            quality(device, 5 if arguments.quick else 50)
+            quality(device, 5 if arguments.quick else 300)
         else:
             speed(sizes, device, part)
 

@@ -16,6 +16,7 @@ from gsom.kernels.breeding.torch_backend import FIRST_MIX, SECOND_MIX, STRIDE, W
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 # Parents lie anywhere in memory, so each is asked for this many pairs before it is needed.
 _PAIRS_AHEAD = 6
+_SHORT_ROW = 128  # bytes; up to here, picking each gene took half as long as copying stretches
 
 
 def fill(table: Tensor, seed: int, low: float, span: float) -> None:
@@ -33,7 +34,8 @@ def winners(scores: Tensor, contestants: Tensor) -> Tensor:
 
 
 def cross_at_cuts(pool: Tensor, parents: Tensor, cuts: Tensor, count: int) -> Tensor:
-    return _cross(_cross_at_cuts, pool, parents, cuts, count)
+    short = cuts.shape[2] == 1 and pool.shape[2] * pool.itemsize <= _SHORT_ROW
+    return _cross(_cross_short if short else _cross_at_cuts, pool, parents, cuts, count)
 
 
 def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> Tensor:
@@ -142,6 +144,23 @@ def _cross_at_cuts(pool: np.ndarray, parents: np.ndarray, cuts: np.ndarray, chil
                     start = cuts[search, pair, point] * pool.itemsize
                     stop = cuts[search, pair, point + 1] * pool.itemsize if point + 1 < points else row
                     _copy(target + child * row + start, other + start, stop - start)
+                own, other = other, own
+
+
+@_compiled
+def _cross_short(pool: np.ndarray, parents: np.ndarray, cuts: np.ndarray, children: np.ndarray) -> None:
+    searches, pairs, _ = cuts.shape
+    count, genes = children.shape[1:]
+    for search in range(searches):
+        source, couples = np.int64(pool[search].ctypes.data), parents[search]
+        for pair in range(pairs):
+            _ask_ahead(source, genes * pool.itemsize, couples, pair)
+            own, other = np.uint64(couples[pair]), np.uint64(couples[pair + pairs])
+            cut = np.int16(cuts[search, pair, 0])
+            for child in range(pair, count, pairs):
+                for gene in range(genes):
+                    head, tail = pool[search, own, gene], pool[search, other, gene]
+                    children[search, np.uint64(child), gene] = head if np.int16(gene) < cut else tail
                 own, other = other, own
 
 
