@@ -13,9 +13,9 @@ from gsom.devices import make_generator
 from gsom.errors import InputError, require_choice, require_count, require_number
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_holder import MapHolder, stored
-from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS
+from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS, SOM
 from gsom.grid import CPU
-from gsom.maps.calibration import Calibration, held_out_parts, weight_without
+from gsom.maps.calibration import Calibration, Part, held_out_parts, weight_without
 from gsom.maps.rows import Batch, distinct
 from gsom.maps.strangeness import Strangeness
 from gsom.records import Listener
@@ -26,14 +26,14 @@ _WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SOMAnomalyDetector(OutlierMixin, MapHolder):
-    """Learns normal rows, and flags those unlike them. It takes every setting of `SOM`, and scales by default.
+    """Learns normal rows, and flags the others. It takes every setting of `SOM`, and scales by default.
 
     Args:
         false_alarm_rate: The share of fresh normal rows to flag.
         per_neuron: Measure each distance against its winner's own activation threshold, as the paper does.
 
     Attributes:
-        som_: The map.
+        som_: The map, trained on all but the rows held out.
         offset_: -1, the score below which a row is an alarm.
 
     >>> import numpy as np
@@ -50,7 +50,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()
     ) -> Self:
-        """Train on `(rows, features)` normal rows. `listeners` follow the map that is kept. `y` is ignored."""
+        """Train on `(rows, features)` normal rows. `listeners` follow the map kept. `y` is ignored."""
         with self._all_or_nothing():
             require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
             require_choice("per_neuron", self.per_neuron, (False, True, *np.array([False, True])))
@@ -66,21 +66,32 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             pool, weight = distinct(table, given)
         weight = torch.ones(len(pool), dtype=torch.float64) if weight is None else weight.cpu()
         generator, rate = make_generator(self.random_state, CPU), float(self.false_alarm_rate)
-        parts, per_neuron = held_out_parts(weight, rate, generator), bool(self.per_neuron)
-        changes: dict[str, Any] = {"drop_dead": True} if per_neuron else {}
-        if len(parts) == 1:
-            given = weight_without(parts[0], pool, weight)
-        self.som_, _ = self._train(pool if len(parts) == 1 else table, given, listeners, **changes)
-        self._judge = judge = Strangeness.of(self.som_._map, per_neuron)
-        calibration = Calibration(int(self.som_._map.space.feature_weights.count_nonzero()), rate, generator)
-        changes |= {"shape": self.som_.shape_, "target_error": None, "log_dir": None, "verbose": False}
-        som = self.som_
+        per_neuron, followers = bool(self.per_neuron), [*listeners]
+        changes: dict[str, Any] = {"random_state": generator.initial_seed() % 2**63}
+        changes |= {"drop_dead": True} if per_neuron else {}
+        parts = list(held_out_parts(weight, rate, generator))
+        counted = int(self._unscaled_space(table.shape[1]).feature_weights.count_nonzero())
+        calibration, strangest = Calibration(counted, rate, generator), -1.0
+
+        def train_without(part: Part, followed: bool) -> SOM:
+            left = weight_without(part, pool, weight)
+            if followed:
+                return self._train(pool, left, followers, **changes)[0]
+            return self._train(pool, left, **changes, log_dir=None, verbose=False)[0]
+
+        # A map of all rows would fit fresh ones better than those measured, so one of the measured is kept:
+        # the one that did not learn the strangest row as normal.
         for part in parts:
-            if len(parts) > 1:
-                som, _ = self._train(pool, weight_without(part, pool, weight), **changes)
-                judge = Strangeness.of(som._map, per_neuron)
-            calibration.add(judge, som._rows(pool[part], weight[part]))
-        self._limits = calibration.limits()
+            som = train_without(part, followed=len(parts) == 1)
+            judge = Strangeness.of(som._map, per_neuron)
+            if (found := calibration.add(judge, som._rows(pool[part.rows], part.weight))) > strangest:
+                strangest, kept, self.som_, self._judge = found, part, som, judge
+        if len(parts) > 1 and (followers or self._listeners()):
+            self.som_ = train_without(kept, followed=True)
+            self._judge = Strangeness.of(self.som_._map, per_neuron)
+        self._limits = calibration.limits(
+            self._judge, self.som_._rows(pool, weight) if len(parts) > 1 else None
+        )
 
     def score_samples(self, X: Any) -> Any:
         """Minus each row's strangeness over its limit: 0 is the most normal, and below -1 is an alarm."""
@@ -124,5 +135,5 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             fitted, *(stored(state, n, fitted.grid.size) for n in ("remoteness", "unit"))
         )
         self._limits = stored(state, "limits", int(fitted.space.feature_weights.count_nonzero()) + 1)
-        if not ((self._limits > 0).all() and (self._judge.unit > 0).all()):
+        if not ((self._limits > 0).all() and (self._judge.unit >= 0).all() and self._judge.unit.any()):
             raise InputError("its alarm limits are not positive")

@@ -7,13 +7,13 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from gsom.errors import require_count
+from gsom.estimators.filling_map import FillingMap
 from gsom.estimators.inputs import like_input
-from gsom.estimators.trained_map import TrainedMap
 from gsom.maps.clusters import hierarchy, profiles
 
 
-class ClusteredMap(TrainedMap):
-    """Clusters come from what the model holds, so they need no training data. docs/answers.md has the method."""
+class ClusteredMap(FillingMap):
+    """Clusters come from what the model holds, so they need no training data."""
 
     def clusters(self, n_clusters: int | None = None) -> np.ndarray:
         """`(neurons,)` clusters, each connected on the grid; 0 is the largest. None chooses the count."""

@@ -1,6 +1,8 @@
 """Maps that predict a class or a value."""
 
+import copy
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +12,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 from torch import Tensor
 
-from gsom.errors import InputError
+from gsom.devices import make_generator
+from gsom.errors import InputError, require_choice
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_holder import MapHolder, stored
+from gsom.estimators.som import SOM
+from gsom.grid import CPU
 from gsom.maps import outputs
+from gsom.maps.sharpening import sharpen
 from gsom.records import Listener
 
 MAX_ANSWERS = 2**27  # neurons x classes: 1 GiB of float64
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SOMClassifier(ClassifierMixin, MapHolder):
     """A map whose neurons hold classes. A row takes the class of its winner. It takes every setting of `SOM`.
+
+    Args:
+        sharpen: Classify with a copy of the neurons that is moved to part the classes. `som_` stays as it is.
 
     Attributes:
         som_: The map.
@@ -33,9 +43,12 @@ class SOMClassifier(ClassifierMixin, MapHolder):
     True
     """
 
+    sharpen: bool = True
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
         """Train on `(rows, features)` and `(rows,)` classes. `listeners` get a record after each epoch."""
         with self._all_or_nothing():
+            require_choice("sharpen", self.sharpen, (False, True))
             table = as_table(self, X, reset=True)
             self.classes_, codes = _classes(_targets(self, y, len(table)))
             weight, classes = as_sample_weight(sample_weight, len(table)), len(self.classes_)
@@ -43,7 +56,12 @@ class SOMClassifier(ClassifierMixin, MapHolder):
                 raise InputError(f"y has {classes:,} classes: times the neurons, past {MAX_ANSWERS:,}")
             self.som_, winners = self._train(table, weight, listeners)
             votes = outputs.class_votes(winners, codes, weight, self.som_.grid_.size, classes)
-            self._shares, self.metadata_ = outputs.class_shares(self.som_._map, votes), {}
+            self._sharpened = self.som_
+            if self.sharpen:
+                rows, generator = self.som_._rows(table, weight), make_generator(self.random_state, CPU)
+                self._sharpened = self._moved(sharpen(self.som_._map, rows, codes, votes, generator))
+                votes = outputs.class_votes(self._sharpened._winners(table), codes, weight, *votes.shape)
+            self._shares, self.metadata_ = outputs.class_shares(self._sharpened._map, votes), {}
         return self
 
     @property
@@ -67,13 +85,25 @@ class SOMClassifier(ClassifierMixin, MapHolder):
 
         return accuracy_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
 
+    def _moved(self, weights: Tensor) -> SOM:
+        som = copy.copy(self.som_)
+        som._map = replace(som._map, weights=weights)
+        return som
+
+    def _winners(self, X: Any) -> Tensor:
+        table = self._table(X)
+        self._sharpened.device = self.device
+        return self._sharpened._winners(table)
+
     def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "classes": self.classes_, "shares": self._shares}
+        own = {"classes": self.classes_, "shares": self._shares, "sharpened": self._sharpened._map.weights}
+        return {**super()._state(), **own}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.classes_ = np.ravel(state["classes"])
         self._shares = stored(state, "shares", self.som_.grid_.size + 1, len(self.classes_))
+        self._sharpened = self._moved(stored(state, "sharpened", *self.som_._map.weights.shape))
 
 
 class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
@@ -139,8 +169,8 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
     """The sorted classes, and each row's place among them."""
     y = column_or_1d(y, warn=True)
     try:
-        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
         classes, codes = np.unique(y, return_inverse=True)
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
     except TypeError:
         raise InputError("y has a missing label, or mixes text with other values") from None
     return classes, torch.from_numpy(codes)

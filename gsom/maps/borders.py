@@ -55,7 +55,7 @@ class Borders:
         return bool((sure & (rows < _VALLEY**strict * peak)).any())
 
     def _rows_between(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """The density of rows at each stop between the two means, seen along the line that parts them best."""
+        """The density of rows at each stop between the two means, along the line that parts them best."""
         both = np.concatenate([one, other])
         points, mass = self._points[both], self._mass[both]
         start, end = (self._mass[side] @ self._points[side] / self._mass[side].sum() for side in (one, other))

@@ -5,6 +5,8 @@ its own limit, found by blanking cells of the rows held out.
 """
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,37 +16,45 @@ from gsom.errors import InputError
 from gsom.maps.rows import Batch, Rows
 from gsom.maps.strangeness import Strangeness
 
-FOLDS = 5
+_FOLDS, _FOLDS_IF_SMALL, _SMALL = 5, 10, 2000  # a small table can spare fewer rows
 _ENOUGH_ALARMS = 400  # among the rows held out: they fix the rate to a twentieth of itself
 _LEAST_HELD_OUT = 4000
 _KEPT_SHARES = (0.9, 0.7, 0.5, 0.3, 0.15, 0.05)
-_COMMON_REPEATS, _COMMON_SHARE = 8, 0.01
 
 
-def held_out_parts(weight: Tensor, rate: float, generator: Generator) -> list[Tensor]:
-    """Random rows of positive weight: one part if a few are enough, else folds that cover them all."""
-    rows = weight.nonzero()[:, 0]
-    rows = rows[torch.randperm(len(rows), generator=generator)]
-    enough = max(_ENOUGH_ALARMS / min(rate, 1 - rate), _LEAST_HELD_OUT)
-    if enough * FOLDS <= len(rows):
-        return [rows[: math.ceil(enough)].sort().values]
-    return [part.sort().values for part in rows.tensor_split(min(FOLDS, len(rows)))]
+class Part(NamedTuple):
+    """The numbers of some rows, and how much of each one's weight is held out."""
+
+    rows: Tensor
+    weight: Tensor
 
 
-def weight_without(part: Tensor, table: Tensor, weight: Tensor) -> Tensor:
+def held_out_parts(weight: Tensor, rate: float, generator: Generator) -> Iterator[Part]:
+    """Random rows: one part if a few are enough, else folds that cover them all.
+
+    Whole-number weights are repeats, dealt out one by one: a fresh copy of a common row is no novelty.
+    """
+    copies = weight if weight.sum() < 2**52 and not weight.frac().any() else weight.sign()
+    order, total = torch.randperm(len(weight), generator=generator), int(copies.sum())
+    ends = torch.empty_like(copies).scatter_(0, order, copies[order].cumsum(0))
+    hands = int(int(weight.count_nonzero()) / max(_ENOUGH_ALARMS / min(rate, 1 - rate), _LEAST_HELD_OUT))
+    folds = 1 if hands >= _FOLDS else min(_FOLDS_IF_SMALL if total < _SMALL else _FOLDS, total)
+    hands = hands if hands >= _FOLDS else folds
+    for fold in range(folds):
+        dealt = (ends + fold) // hands - (ends - copies + fold) // hands
+        rows = dealt.nonzero()[:, 0]
+        yield Part(rows, weight[rows] / copies[rows] * dealt[rows])
+
+
+def weight_without(part: Part, table: Tensor, weight: Tensor) -> Tensor:
     """The training weights with `part` left out, but for the rows that no map could do without."""
-    left = weight.index_fill(0, part, 0)
-    # A fresh copy of a much repeated row is no novelty, so it must not be judged as one.
-    common = part[
-        weight[part] >= max(_COMMON_REPEATS * weight[weight > 0].min(), _COMMON_SHARE * weight.sum())
-    ]
-    left[common] = weight[common]
+    left = weight.index_add(0, part.rows, -part.weight)
     if table.is_floating_point():
         seen, step = torch.zeros(table.shape[1], dtype=torch.bool), 4096
         for rows, mass in zip(table.split(step), left.split(step), strict=True):
             if (seen := seen | (~rows.isnan().cpu()[mass > 0]).any(0)).all():
                 return left
-        only = part[(~table[part][:, ~seen].isnan()).any(1).cpu()]
+        only = part.rows[(~table[part.rows][:, ~seen].isnan()).any(1).cpu()]
         left[only] = weight[only]
     return left if left.any() else weight
 
@@ -58,21 +68,28 @@ class Calibration:
         self._found: dict[int | None, list[Tensor]] = {level: [] for level in (None, *self._levels)}
         self._floor = 0.0
 
-    def add(self, judge: Strangeness, rows: Rows) -> None:
-        """Take in rows that the map of `judge` was not trained on."""
+    def add(self, judge: Strangeness, rows: Rows) -> float:
+        """Take in rows that the map of `judge` was not trained on, and say how strange the strangest is."""
+        strangest = 0.0
         counted = rows.space.feature_weights > 0
         self._floor = 1e-6 / judge.fitted.on(rows.device)[0].ruler.gain  # far above any rounding
         for batch in rows.batches(rows.table.shape[1]):
-            self._note(None, judge, batch)
+            self._found[None].append(whole := _measured(judge, batch))
+            strangest = max(strangest, float(whole[0].numpy().max(initial=0)))
             lots = torch.rand(batch.given.shape, generator=self._generator).to(rows.device)
             lots.masked_fill_(batch.given.isnan() | ~counted, 2)
             drawn = lots.sort(1).values
             for level in self._levels:
                 blanked = batch.given.double().masked_fill(lots > drawn[:, level - 1, None], torch.nan)
-                self._note(level, judge, rows.batch_of(blanked, batch.weight)._replace(gaps=True))
+                measured = _measured(judge, rows.batch_of(blanked, batch.weight)._replace(gaps=True))
+                self._found[level].append(measured[:, measured[1] == level])
+        return strangest
 
-    def limits(self) -> Tensor:
-        """`(features + 1,)` strangeness above which a row with that many features compared is an alarm."""
+    def limits(self, judge: Strangeness, trained_on: Rows | None) -> Tensor:
+        """`(features + 1,)` strangeness above which a row with that many features compared is an alarm.
+
+        If other judges measured some of the rows held out, pass the rows that `judge` was `trained_on`.
+        """
         found, compared, weight = torch.cat(self._found[None], 1)
         if not len(found):
             raise InputError("X has no row to set the alarm limit on: every row held out is empty")
@@ -85,17 +102,37 @@ class Calibration:
         curve = np.interp(counts, levels, [known[level] for level in levels])
         limits = torch.from_numpy(curve * np.sqrt(np.maximum(counts / levels[-1], 1))).clamp_min(self._floor)
         # The rows as they came, with whatever gaps they have, have the last word.
-        return (limits * self._limit(found / limits[compared.long()], weight)).clamp_min(self._floor)
-
-    def _note(self, level: int | None, judge: Strangeness, batch: Batch) -> None:
-        found, compared = judge.measure(batch)
-        assert batch.weight is not None
-        usable = found.isfinite() if level is None else found.isfinite() & (compared == level)
-        self._found[level].append(torch.stack([found, compared, batch.weight])[:, usable].cpu())
+        factor = self._limit(found / limits[compared.long()], weight)
+        if trained_on is not None:
+            # Maps differ a little, and a much repeated row that lay just inside must not fall just outside.
+            found, compared, weight = torch.cat(
+                [_measured(judge, batch) for batch in trained_on.batches()], 1
+            )
+            factor = max(factor, _quantile(found / limits[compared.long()], weight, 1 - self._rate))
+        return (limits * factor).clamp_min(self._floor)
 
     def _limit(self, found: Tensor, weight: Tensor) -> float:
-        """The value that one more row would pass at the rate asked; the largest, if there are too few."""
-        ordered, order = found.sort()
-        running = weight[order].cumsum(0)
-        place = torch.searchsorted(running, (1 - self._rate) * (running[-1] + weight.min()))
-        return float(ordered[place.clamp_max(len(found) - 1)]) * (1 + 1e-9)
+        """The value that one more row would pass at the rate asked."""
+        rows = float(weight.sum() / weight.min().clamp_max(1))
+        limit = _quantile(found, weight, (1 - self._rate) * (rows + 1) / rows)
+        if (expected := self._rate * (rows + 1)) < 1:
+            # Too few rows to see so rare an alarm: go on past the largest, along an exponential tail.
+            tail = found.sort().values[-1 - math.isqrt(len(found)) :]
+            limit -= math.log(expected) * float((tail - tail[0]).sum()) / max(len(tail) - 1, 1)
+        return limit
+
+
+def _measured(judge: Strangeness, batch: Batch) -> Tensor:
+    """`(3, rows)`: the strangeness, count of features compared, and weight of each row that counts."""
+    found, compared = judge.measure(batch)
+    assert batch.weight is not None
+    return torch.stack([found, compared, batch.weight])[:, found.isfinite() & (batch.weight > 0)].cpu()
+
+
+def _quantile(found: Tensor, weight: Tensor, share: float) -> float:
+    """Just above the value at which the running weight reaches `share`; past 1, above the largest."""
+    ordered, order = found.sort()
+    running = weight[order].cumsum(0)
+    return float(ordered[torch.searchsorted(running, share * running[-1]).clamp_max(len(found) - 1)]) * (
+        1 + 1e-9
+    )

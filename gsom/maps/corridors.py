@@ -63,7 +63,7 @@ class Corridors:
         return piece, piece != main[cluster]
 
     def _routes(self, source: np.ndarray, own: np.ndarray, stray: np.ndarray) -> list[np.ndarray]:
-        """Light paths from `source` to its cluster's main piece. The last keeps to the rim, so it cuts least."""
+        """Light paths from `source` to its cluster's main piece. The last keeps to the rim, to cut least."""
         toll, home, routes = self._mass * np.where(own, 1e-9, 1), np.flatnonzero(own & ~stray), []
         for attempt in range(_ROUTES):
             dearer = np.where(self._inland & ~own, 1e3, 1) if attempt == _ROUTES - 1 else 1

@@ -20,7 +20,7 @@ _MOST_PARTS = 10  # of data that has no border
 
 
 class Patches:
-    """Connected groups of neurons: their mean `points`, `mass`, touching `pairs`, and one `neuron` of each."""
+    """Connected groups of neurons: their mean `points`, `mass`, touching `pairs`, and a `neuron` of each."""
 
     def __init__(self, points: np.ndarray, mass: np.ndarray, pairs: np.ndarray) -> None:
         self.points, self.mass, self.pairs, self.neuron = points, mass, pairs, np.arange(len(mass))
@@ -85,7 +85,7 @@ class _Groups:
     def join_while(
         self, partners: Callable[[int], np.ndarray], parted: Callable[..., bool] | None = None
     ) -> None:
-        """Join the cheapest pair not `parted` until none is left. `partners` masks those that one may join."""
+        """Join the cheapest pair not `parted` until none is left. `partners` masks whom one may join."""
         cost = np.full(self.touching.shape, np.inf)
 
         def price(group: int) -> None:

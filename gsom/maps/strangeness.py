@@ -1,7 +1,7 @@
 """How unusual a row is for a map of normal rows, and which features make it so."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -12,8 +12,9 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Batch
 
 _LANDMARKS = 1024
-NEARBY = 0.05
-REMOTENESS = 0.25
+# The best of those tried on network traffic; on five other sets they move the AUC by under 0.01.
+_NEARBY, _REMOTENESS = 0.05, 0.25
+_FEWEST_ROWS = 2
 _NEURONS_AT_ONCE = 2048
 
 
@@ -22,15 +23,17 @@ class Strangeness:
     """A row's distance to its winner, joined with how remote that winner is from the bulk of the rows.
 
     A few odd training rows get a neuron of their own, which by distance alone would make their like normal.
+    For the same reason, a neuron of a single row wins none here.
 
     Attributes:
         remoteness: `(neurons,)` mean distance to the nearest twentieth of the rows, scaled down.
-        unit: `(neurons,)` what each neuron's distances are divided by.
+        unit: `(neurons,)` what each neuron's distances are divided by; 0 for one that takes no part.
     """
 
     fitted: FittedMap
     remoteness: Tensor
     unit: Tensor
+    _ready: dict[torch.device, Codebook] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, fitted: FittedMap, per_neuron: bool) -> "Strangeness":
@@ -38,18 +41,29 @@ class Strangeness:
         if not per_neuron:
             weights = fitted.on(CPU)[0].weights
             remoteness = torch.cat([apart.mean(1) for apart, _ in _nearest_landmarks(fitted, weights)])
-            return cls(fitted, REMOTENESS * remoteness, torch.ones_like(remoteness))
+            return cls(fitted, _REMOTENESS * remoteness, _well_founded(fitted.hits).double())
         assert fitted.thresholds is not None
         reach = fitted.thresholds.nan_to_num()
         reach = (2 * reach).sqrt() if fitted.space.metric == "cosine" else reach
         # A neuron that sits on its only row has a threshold of 0, which any fresh row would pass by far.
         typical = float(fitted.hits @ reach / fitted.hits.sum()) or 1.0
-        return cls(fitted, torch.zeros_like(reach), reach.clamp_min(typical / 2) / typical)
+        return cls(
+            fitted, torch.zeros_like(reach), reach.clamp_min(typical / 2) / typical * (fitted.hits > 0)
+        )
+
+    def _codebook(self, device: torch.device) -> Codebook:
+        if device not in self._ready:
+            kept = self.unit.nonzero()[:, 0].to(device)
+            self._ready[device] = replace(self.fitted.on(device)[0], kept=kept, packed={})
+        return self._ready[device]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_ready": {}}  # a pickle must open without a GPU
 
     def measure(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """`(rows,)` strangeness, infinite with nothing to compare, and how many features were compared."""
         device = batch.values.device
-        codebook, _ = self.fitted.on(device)
+        codebook = self._codebook(device)
         neuron, distance = (part[:, 0] for part in search(batch.values, codebook, Wanted.WINNER, batch.gaps))
         found = torch.hypot(distance, self.remoteness.to(device)[neuron]) / self.unit.to(device)[neuron]
         counted = codebook.ruler.stretch > 0
@@ -61,7 +75,7 @@ class Strangeness:
     def shares(self, batch: Batch) -> Tensor:
         """`(rows, features)` part that each feature plays; 0 for a gap."""
         device = batch.values.device
-        codebook, _ = self.fitted.on(device)
+        codebook = self._codebook(device)
         neuron = search(batch.values, codebook, Wanted.WINNER, batch.gaps).neuron[:, 0]
         offsets = (batch.values - codebook.weights[neuron]).abs_()
         if self.remoteness.any():
@@ -71,8 +85,15 @@ class Strangeness:
                 [landmarks for _, landmarks in _nearest_landmarks(self.fitted, weights[winners])]
             )
             away = weights[winners] - torch.nn.functional.embedding_bag(nearby, weights, mode="mean")
-            offsets = offsets.hypot(REMOTENESS * away[place].to(device))
+            offsets = offsets.hypot(_REMOTENESS * away[place].to(device))
         return (offsets * codebook.ruler.stretch).nan_to_num_()
+
+
+def _well_founded(hits: Tensor) -> Tensor:
+    """The neurons of enough rows or, if those would hold less than half of all rows, the heavier half."""
+    ordered = hits[hits > 0].sort().values
+    middle = ordered[torch.searchsorted(ordered.cumsum(0), ordered.sum() / 2)]
+    return hits >= middle.clamp_max(_FEWEST_ROWS * ordered[0].clamp_max(1))
 
 
 def _nearest_landmarks(fitted: FittedMap, points: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -83,5 +104,5 @@ def _nearest_landmarks(fitted: FittedMap, points: Tensor) -> Iterator[tuple[Tens
     different, place = landmarks.unique(return_inverse=True)
     among = Codebook(codebook.weights[different], Grid(1, len(different)), codebook.ruler)
     for part in points.split(_NEURONS_AT_ONCE):
-        apart, which = distances(part, among, False)[:, place].topk(int(NEARBY * _LANDMARKS), largest=False)
+        apart, which = distances(part, among, False)[:, place].topk(int(_NEARBY * _LANDMARKS), largest=False)
         yield apart, landmarks[which]
