@@ -31,7 +31,7 @@ class TableStream:
             self.rows = rows_for(model, table, choices.id)
         else:
             self.rows = rows_to_train(table, choices)
-            source = {"id": self.rows.id_name, "named": table.named, "columns": table.names}
+            source = {"id": self.rows.id_name, "label": None, "named": table.named, "columns": table.names}
             self._model.metadata_ = {"table": source}
         # Columns are matched here, once, so the batches can be bare arrays.
         self._names = self._model.__dict__.pop("feature_names_in_", np.array(self.rows.names, object))

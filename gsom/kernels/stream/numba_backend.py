@@ -34,7 +34,8 @@ def learn_rows(
     rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
     winners, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
-    done = _learn_rows(rows, *layer, first, period, *map(float, limits), winners, readings)
+    ratio, allowance, alarm = map(float, limits)
+    done = _learn_rows(rows, *layer, first, period, ratio, allowance, alarm, winners, readings)
     return winners[:done], readings[:, :done]
 
 
@@ -90,7 +91,7 @@ def _measure_with_gaps(
 @_inlined
 def _lowest(values: np.ndarray, start: int, stop: int) -> tuple[int, float]:
     """With the place in a value's low bits, one integer minimum finds it, and gives a tie to the first."""
-    least = _NONE | start
+    least: Any = _NONE | start
     for j in range(np.uint64(start), np.uint64(stop)):
         bits = np.float64(values[j]).view(np.int64)
         least = min(least, ((bits + _OFF_ROUND) & ~_PLACES) | np.int64(j))
