@@ -82,7 +82,9 @@ def load(path: PathLike) -> Any:
     """Open a model that `save` wrote, on any device. No code in the file is run."""
     tree = read_model(path)
     try:
-        return from_tree(tree)
+        model = from_tree(tree)
+        check_is_fitted(model)
+        return model
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, ArithmeticError) as error:
         raise ModelFileError(f"{path} is not a usable gsom model: {error}") from error
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-from gsom.errors import InputError, SettingError
+from gsom.errors import InputError, ModelFileError, SettingError
 from gsom.io.atomic import PathLike
 from gsom.io.columns import Choices, Rows, find, listed, place_of, rows_to_answer, rows_to_train
 from gsom.io.tables import Table, open_table, tidy, unnamed
@@ -17,7 +17,17 @@ from gsom.views.layers import feature_names, map_of
 
 def source_of(model: Any) -> dict[str, Any]:
     """What the model remembers of its training table: nothing, if it was trained from Python."""
-    return dict(getattr(model, "metadata_", {}).get("table", {}))
+    match getattr(model, "metadata_", {}).get("table"):
+        case None:
+            return {}
+        case {
+            "columns": list(names),
+            "named": bool(),
+            "id": str() | None,
+            "label": str() | None,
+        } as source if all(isinstance(name, str) for name in names):
+            return dict(source)
+    raise ModelFileError("the model's metadata_['table'] does not describe a table")
 
 
 def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None = "") -> Rows:

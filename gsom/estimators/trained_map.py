@@ -8,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from gsom.devices import resolve_device
-from gsom.errors import InputError, SettingError
+from gsom.errors import InputError, SettingError, require_choice, require_number
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_settings import MapSettings
 from gsom.grid import CPU, Grid
 from gsom.kernels.search import Match, Wanted, distances, search
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, near
+from gsom.maps.scaling import SCALES
 from gsom.maps.survey import survey, u_matrix
 
 
@@ -172,10 +173,14 @@ class TrainedMap(MapSettings):
         return {"map": self._map.to_tree(), "history": self.history_}
 
     def _restore(self, state: dict[str, Any]) -> None:
+        require_choice("scale", self.scale, SCALES)
         self._map, self.history_ = (
             FittedMap.from_tree(state["map"]),
             [dict(line) for line in state["history"]],
         )
+        for line in self.history_:
+            for name in ("epoch", "quantization_error", "topographic_error", "dead_neurons"):
+                require_number(f"{name} in its history", line[name])
         if self._map.weights.shape[1] != self.n_features_in_:
             raise InputError(f"its weights do not have {self.n_features_in_} features")
 

@@ -1,12 +1,18 @@
 """Kohonen's batch update: add up the rows each neuron won, then smooth the sums over the grid."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from gsom.grid import Grid
-from gsom.kernels.search import Match, sum_pulls
+from gsom.kernels.search import Match, Ruler, sum_pulls
 from gsom.maps.neighborhoods import smooth
 from gsom.maps.rows import Batch
+
+_MOST_ISLANDS = 10
+_APART = 20  # times the width of the widest group
 
 
 def winners_sums(batch: Batch, weights: Tensor, match: Match) -> Tensor:
@@ -16,21 +22,50 @@ def winners_sums(batch: Batch, weights: Tensor, match: Match) -> Tensor:
 
 
 def update(
-    weights: Tensor, sums: Tensor, origin: Tensor, grid: Grid, neighborhood: str, sigma: float
+    weights: Tensor, sums: Tensor, ruler: Ruler, grid: Grid, neighborhood: str, sigma: float
 ) -> Tensor:
-    """Move each of `(..., neurons, features)` to the neighbourhood's mean. One that no row reaches stays.
-
-    `origin` is any point near the data; sums taken around it keep their precision.
-    """
-    features, offsets = weights.shape[-1], weights - origin
-    sums = sums.clone()
-    sums[..., :features].addcmul_(sums[..., features:], offsets)
-    pulled = smooth(sums, grid, neighborhood, sigma)
+    """Move each of `(..., neurons, features)` to the neighbourhood's mean. One that no row reaches stays."""
+    features, sums = weights.shape[-1], sums.clone()
+    # Sums taken around a point near the data keep their precision.
+    sums[..., :features].addcmul_(sums[..., features:], weights - ruler.centre)
+    if ruler.islands is None:
+        pulled = smooth(sums, grid, neighborhood, sigma)
+    else:
+        pulled = _smooth_by_island(sums, ruler, partial(smooth, grid=grid, name=neighborhood, sigma=sigma))
     mass = pulled[..., features:]
     mean = pulled[..., :features] / mass
-    if neighborhood == "mexican_hat":
+    if neighborhood == "mexican_hat" and ruler.islands is None:
         # Σh can be zero, so Σhx / Σh is unstable. The brim pushes the mean of the crown by its share of Σ|h|.
         pushed = smooth(sums, grid, neighborhood, sigma, sign=-1)
         brim = pushed[..., features:]
         mean += (mean * brim - pushed[..., :features]) / (mass + brim)
-    return torch.where(mass > 0, mean.add_(origin), weights)
+    return torch.where(mass > 0, mean.add_(ruler.centre), weights)
+
+
+def find_islands(points: Tensor, ruler: Ruler) -> Tensor | None:
+    """One of `points` from each group, if they fall into a few groups very far apart for their size."""
+    picks, radii, nearest = [0], [], ruler.length(points - points[0])
+    for _ in range(_MOST_ISLANDS):
+        radii.append(float(nearest.max()))
+        picks.append(int(nearest.argmax()))
+        nearest = torch.minimum(nearest, ruler.length(points - points[picks[-1]]))
+    counts = [
+        count for count in range(2, _MOST_ISLANDS + 1) if radii[count - 2] > _APART * radii[count - 1] > 0
+    ]
+    return points[picks[: counts[-1]]] if counts else None
+
+
+def _smooth_by_island(sums: Tensor, ruler: Ruler, smoothed: Callable[[Tensor], Tensor]) -> Tensor:
+    """Each neuron hears only the island that pulls on it most, and each island keeps at least one neuron.
+
+    A mean of two islands lies in the void between them, and a band of such neurons can sweep one off the map.
+    """
+    assert ruler.islands is not None
+    features = len(ruler.centre)
+    mean = sums[..., :features] / sums[..., features:] + ruler.centre
+    home = torch.stack([ruler.length(mean - island) for island in ruler.islands]).argmin(0)
+    each = torch.arange(len(ruler.islands), device=sums.device).view(-1, *[1] * home.ndim)
+    pulled = smoothed(sums * (home == each)[..., None])
+    mass = pulled[..., features:].sum(-1)
+    heard = mass.scatter(-1, mass.argmax(-1, keepdim=True), torch.inf).where(mass > 0, 0).argmax(0)
+    return pulled.take_along_dim(heard[None, ..., None], 0)[0]

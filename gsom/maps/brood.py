@@ -82,7 +82,7 @@ def fitness(
 
     Also gives whether it would win any witness. Both are `(pool, brood)`.
     """
-    distance = codebook.ruler.between(young, witnesses.rows)
+    distance = codebook.ruler.between(young, witnesses.rows, codebook.weights[witnesses.winner[:, :1]])
     nearest, second = witnesses.distance[:, None], witnesses.runner_up_distance[:, None]
     # Where a child comes first or second, its pair is the old winner.
     breaks = (~witnesses.winner_is_adjacent).double().sub_(witnesses.broken.double()).mul_(price)[:, None]

@@ -91,7 +91,7 @@ def _step(codebook: Codebook, part: Batch, rows: Rows, inertia: Tensor, recipe: 
         moved = weights + (sums[:, :features] / (sums[:, features:] + inertia[:, None])).nan_to_num_()
     else:
         sigma = recipe.sigma_range(grid, ordered=True)[1]
-        target = batch.update(weights, sums, codebook.ruler.centre, grid, recipe.neighborhood, sigma)
+        target = batch.update(weights, sums, codebook.ruler, grid, recipe.neighborhood, sigma)
         old, new = smooth(torch.stack([inertia, won], 1), grid, recipe.neighborhood, sigma).split(1, 1)
         moved = weights.lerp(target, (new / (old + new)).nan_to_num_())
     weights.copy_(rows.space.constrain(moved))

@@ -57,7 +57,7 @@ class Pulls:
         softness = (local / typical).log_().mul_(LOCAL).exp_().mul_(typical * MARGIN)
         doubt = (adjacent - other).div_(softness).add_(OFFSET).sigmoid_().mul_(firmness)
         strength = torch.addcmul(self._always, doubt, self._when_in_doubt)
-        strength.div_(distance.add(local, alpha=FLOOR))
+        strength.div_(distance.add(local.clamp_max_(2 * typical), alpha=FLOOR))
         return (strength if weight is None else strength * weight[:, None]).nan_to_num_(0, 0, 0)
 
 
@@ -89,6 +89,10 @@ class Finish:
     def aim_below(self, plain: Survey) -> None:
         torn = plain.totals[3] / plain.totals[0]
         self._aim.copy_((AIM * torn).clamp_min_(LEAST_AIM) / self._topology_weight)
+
+    def forget(self, moved: Tensor) -> None:
+        """Neurons that were put elsewhere start at rest."""
+        self._velocity.masked_fill_(moved[:, None], 0)
 
     def descend(self, found: Survey, steps: range, total: int, generator: Generator) -> None:
         """Take `steps` out of `total`, which get shorter as they go. `found` is a recent survey."""

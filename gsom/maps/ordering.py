@@ -1,5 +1,7 @@
 """Gets a map to the point where full-grid epochs begin: coarse to fine, on samples."""
 
+from dataclasses import replace
+
 import torch
 from torch import Generator, Tensor
 
@@ -27,6 +29,10 @@ def starting_maps(rows: Rows, grid: Grid, recipe: Recipe, generator: Generator) 
     points = glimpse.values if glimpse.weight is None else glimpse.values[glimpse.weight > 0]
     points = torch.cat(rows.team.collect(points.cpu().double()))
     host_ruler = Ruler.around(points, space.metric, space.stretch.cpu())
+    if recipe.coarse_to_fine:
+        host_ruler = replace(
+            host_ruler, islands=batch.find_islands(points[:: -(-len(points) // _GLIMPSE)], host_ruler)
+        )
     ruler = host_ruler.to(rows.device)
 
     def population_on(first: Grid) -> Tensor:
@@ -68,7 +74,7 @@ def _coarse_to_fine(
                 match = search(sample.values, Codebook(weights, grid, ruler), Wanted.WINNER, sample.gaps)
                 sums = rows.team.sum(batch.winners_sums(sample, weights, match))
                 weights = rows.space.constrain(
-                    batch.update(weights, sums, ruler.centre, grid, recipe.neighborhood, sigma)
+                    batch.update(weights, sums, ruler, grid, recipe.neighborhood, sigma)
                 )
             maps = weights[None]
         maps = rows.space.constrain(start.resize(maps, grid, finer))

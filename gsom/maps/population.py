@@ -30,7 +30,7 @@ def fittest_map(
         for sigma in sigmas:
             winner, _, _ = _match(sample, rows.space.constrain(young), grid, ruler)
             sums = rows.team.sum(_sums(young, winner, sample))
-            young = batch.update(young, sums, ruler.centre, grid, recipe.neighborhood, sigma)
+            young = batch.update(young, sums, ruler, grid, recipe.neighborhood, sigma)
         young = rows.space.constrain(young)
         winner, runner_up, distance = _match(sample, young, grid, ruler)
         weight = distance.new_ones(len(distance)) if sample.weight is None else sample.weight

@@ -1,6 +1,7 @@
 """Starting weights, and carrying weights from one grid to a larger one."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import torch
@@ -10,6 +11,7 @@ from gsom.grid import Grid
 from gsom.kernels.search import Ruler
 
 STARTS = ("pca", "sample", "random")
+_ISLANDS_APART = 3  # in their own radii
 _SUBSPACE, _POWER_STEPS = 8, 3
 
 
@@ -18,6 +20,15 @@ def starting_weights(
 ) -> Tensor:
     """`(neurons, features)` weights from sampled `points`. All are on the CPU; gaps count as the centre."""
     points = torch.where(points.isnan(), ruler.centre, points.double())
+    if ruler.islands is not None and kind != "sample":
+        # A start that spans the void would leave each island one winner. So draw them together, then part them.
+        islands = ruler.islands.where(~ruler.islands.isnan(), ruler.centre)
+        home = islands[torch.stack([ruler.length(points - island) for island in islands]).argmin(0)]
+        shrink = _ISLANDS_APART * ruler.length(points - home).mean() / ruler.length(home - home[0]).max()
+        shift = (home - home[0]) * (1 - shrink)
+        weights = starting_weights(kind, points - shift, replace(ruler, islands=None), grid, generator)
+        weights = place_centres(weights, home[0].lerp(islands, shrink), ruler)
+        return weights + shift[_costs(weights, points - shift, ruler).argmin(1)]
     if kind == "sample":
         order = torch.randperm(max(len(points), grid.size), generator=generator)
         return points[order[: grid.size] % len(points)]
@@ -32,7 +43,7 @@ def place_centres(weights: Tensor, centres: Tensor, ruler: Ruler) -> Tensor:
     """Put each known centre on a neuron of its own, as near as can be to where `weights` have it."""
     from scipy.optimize import linear_sum_assignment
 
-    cost = torch.cdist(*((points - ruler.centre) * ruler.stretch for points in (centres, weights)))
+    cost = _costs(centres, weights, ruler)
     centre, neuron = map(torch.from_numpy, linear_sum_assignment(cost.square().cpu()))
     return weights.index_copy(0, neuron.to(weights.device), centres[centre])
 
@@ -45,6 +56,10 @@ def resize(weights: Tensor, source: Grid, target: Grid) -> Tensor:
     )
     planes = along @ weights.reshape(-1, source.rows, source.cols, weights.shape[-1])
     return (across @ planes.flatten(2)).view(*weights.shape[:-2], target.size, weights.shape[-1])
+
+
+def _costs(first: Tensor, second: Tensor, ruler: Ruler) -> Tensor:
+    return torch.cdist(*((points - second[0]) * ruler.stretch for points in (first, second)))
 
 
 def _principal_axes(centred: Tensor, stretch: Tensor, generator: torch.Generator) -> Tensor:

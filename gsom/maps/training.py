@@ -59,7 +59,9 @@ class Training:
                 name: torch.tensor(array, device=rows.device) for name, array in saved["tensors"].items()
             }
             maps = tensors.get("maps", tensors["weights"]).double().view(-1, grid.size, features)
-            ruler = Ruler(rows.space.metric, *maps.new_empty(2, features), float(saved["gain"]))
+            ruler = Ruler(
+                rows.space.metric, *maps.new_empty(2, features), float(saved["gain"]), tensors.get("islands")
+            )
             training = cls(rows, grid, recipe, maps, ruler, bool(saved["ordered"]))
             training.done = int(saved["done"])
             for name, tensor in training._tensors().items():
@@ -101,6 +103,8 @@ class Training:
     def _tensors(self) -> dict[str, Tensor]:
         """All that carries over from one epoch to the next."""
         held = {"weights": self.weights, "stretch": self.ruler.stretch, "centre": self.ruler.centre}
+        if self.ruler.islands is not None:
+            held["islands"] = self.ruler.islands
         if self.wheel is not None:
             held |= {"slots": self.wheel.slots, "tally": self.wheel.tally}
         if self.finish is not None:
@@ -135,9 +139,7 @@ class Training:
             else:
                 assert self._sums is not None
                 sums, neighborhood = self.rows.team.sum(self._sums), self.recipe.neighborhood
-                weights = batch.update(
-                    self.weights, sums, self.ruler.centre, self.grid, neighborhood, epoch.sigma
-                )
+                weights = batch.update(self.weights, sums, self.ruler, self.grid, neighborhood, epoch.sigma)
                 schedule = {"schedule/sigma": epoch.sigma}
             self.weights.copy_(self.rows.space.constrain(weights))
         if self.finish is not None and epoch.steps:
@@ -145,6 +147,7 @@ class Training:
             if self.revival is not None and epoch.breeds:
                 sample = found.only or self._matched_sample(sample_size(self.grid))
                 revived |= self.revival.strengthen(self.codebook(), *sample)
+                self.finish.forget(revived)
             self.finish.descend(found, epoch.steps, plan[-1].steps.stop, self.generator)
             schedule["schedule/finish_progress"] = epoch.steps.stop / plan[-1].steps.stop
         return schedule

@@ -25,7 +25,8 @@ def test_revival_follows_drift(device):
         for batch in np.split(moved, 20):
             som.partial_fit(batch)
         found[genetic] = som.quality(moved)
-    assert found[True]["dead_neurons"] <= 3 < found[False]["dead_neurons"]
+    assert found[True]["dead_neurons"] <= 3
+    assert found[True]["quantization_error"] < found[False]["quantization_error"]
     assert found[True]["quantization_error"] < 1.15 * SOM((10, 10)).fit(moved).quantization_error(moved)
 
 

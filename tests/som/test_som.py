@@ -75,12 +75,15 @@ def test_offsets_and_scales_give_as_good_a_map(name, device):
     assert ours["topographic_error"] < usual["topographic_error"] + 0.04
 
 
-@pytest.mark.parametrize("name", ["groups 1e4 apart", "groups 1e9 apart"])
-def test_far_apart_groups_are_each_mapped_well(name, device):
-    table = awkward_tables(3000, 4)[name]
-    half = SOM((5, 10), device=device).fit(table[::2]).quantization_error(table[::2])
-    found = SOM((10, 10), device=device).fit(table).quality(table)
-    assert found["quantization_error"] < 1.08 * half
+@pytest.mark.parametrize("apart", [1e4, 1e9])
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.99, 0.01], [0.1, 0.2, 0.3, 0.4]], ids=str)
+def test_far_apart_groups_give_as_good_a_map_as_near_ones(shares, apart, device):
+    rng = np.random.default_rng(0)
+    rows, centres = rng.normal(size=(4000, 4)), np.eye(4)[rng.choice(len(shares), 4000, p=shares)]
+    tables = rows + apart * centres, rows + 8 * centres
+    found, near = (SOM((16, 16), device=device).fit(table).quality(table) for table in tables)
+    assert found["quantization_error"] < 1.05 * near["quantization_error"]
+    assert found["topographic_error"] < near["topographic_error"] + 0.03
     assert found["dead_neurons"] == 0
 
 

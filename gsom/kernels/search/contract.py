@@ -43,6 +43,7 @@ class Ruler:
     stretch: Tensor  # (features,) float64, already multiplied by gain
     centre: Tensor  # (features,) float64
     gain: float
+    islands: Tensor | None = None  # (groups, features): a point in each group, if the data lies far apart
 
     @classmethod
     def around(cls, points: Tensor, metric: str, stretch: Tensor) -> "Ruler":
@@ -63,18 +64,18 @@ class Ruler:
         """The distance that `(..., features)` differences amount to. NaN counts as 0."""
         return torch.linalg.vector_norm((offsets * self.stretch).nan_to_num_(), self.order, -1) / self.gain
 
-    def between(self, points: Tensor, rows: Tensor) -> Tensor:
-        """`(groups, points, rows)` distances within groups that lie close together. Rows may have gaps."""
+    def between(self, points: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
+        """`(groups, points, rows)` distances in groups that each lie near their `origin`. Rows may have gaps."""
         if self.order != 2:
             return torch.stack([self.length(rows - point[:, None]) for point in points.unbind(1)], 1)
-        origin = points[:, :1]
         w, x = (points - origin).mul_(self.stretch), (rows - origin).mul_(self.stretch)
         squared = w.square() @ (x == x).mT.double()
         squared.baddbmm_(w, x.nan_to_num_().mT, alpha=-2).add_(x.square_().sum(2)[:, None])
         return squared.clamp_min_(0).sqrt_().div_(self.gain)
 
     def to(self, device: torch.device) -> "Ruler":
-        return Ruler(self.metric, self.stretch.to(device), self.centre.to(device), self.gain)
+        islands = None if self.islands is None else self.islands.to(device)
+        return Ruler(self.metric, self.stretch.to(device), self.centre.to(device), self.gain, islands)
 
 
 @dataclass(frozen=True)
