@@ -7,9 +7,11 @@ from torch import Tensor
 
 from gsom.estimators.inputs import like_input, scan
 from gsom.estimators.trained_map import TrainedMap
-from gsom.kernels.search import distances
+from gsom.grid import Grid
+from gsom.kernels.search import Codebook, Wanted, distances, search
 from gsom.maps.rows import Batch
 
+_MOST_NEURONS = 1024
 _SOFTNESS = 1.5  # on eleven real sets the best lay between 0.5 and 3
 
 
@@ -23,7 +25,7 @@ class FillingMap(TrainedMap):
         filled = table.clone() if table.is_floating_point() else table.double()
         if (holed := filled.isnan().any(1)).any():
             rows = filled[holed]
-            guesses = self._rows(rows).gather(self._expected, sum(self._map.weights.shape))[0]
+            guesses = self._rows(rows).gather(self._expected, _MOST_NEURONS + table.shape[1])[0]
             filled[holed] = torch.where(rows.isnan(), guesses.to(rows), rows)
         if hasattr(X, "iloc"):
             return type(X)(filled.numpy(), index=X.index, columns=X.columns)
@@ -33,26 +35,34 @@ class FillingMap(TrainedMap):
         """`(rows, features)` mean of the neurons, each as likely as its hits and its nearness make it."""
         fitted, device = self._map, batch.values.device
         codebook, space = fitted.on(device)
-        hits = fitted.hits if fitted.hits.any() else fitted.hits + 1
-        squared = (
-            distances(batch.values, codebook, True).square_().masked_fill_(hits.to(device) == 0, torch.inf)
-        )
-        nearest = squared.amin(1, keepdim=True)
+        hits = (fitted.hits if fitted.hits.any() else fitted.hits + 1).to(device)
+        # On a large map every few neurons stand for the rest, and the winner is added to them.
+        alive = hits.nonzero()[:, 0]
+        stride = -(-len(alive) // _MOST_NEURONS)
+        some = alive[::stride]
+        winner, nearest = search(batch.values, codebook, Wanted.WINNER, True)
+        among = Codebook(codebook.weights[some], Grid(1, len(some)), codebook.ruler)
+        excess = distances(batch.values, among, True).square_().sub_(nearest.square()).clamp_min_(0)
+        likely = excess.div_(-self._width(batch, nearest)).nan_to_num_().exp_().mul_(stride * hits[some])
+        own = (hits[winner] * ~torch.isin(winner, some)).add_(1e-100)  # never all zero
+
+        def blend(values: Tensor) -> Tensor:
+            origin = values[some[0]]  # so that a constant comes back exactly
+            pulls = likely @ (values[some] - origin) + own * (values[winner[:, 0]] - origin)
+            return origin + pulls / (likely.sum(1, keepdim=True) + own)
+
+        if space.on_sphere:
+            # Neurons hold a direction only, so the row's own cells give the size.
+            direction, known = blend(codebook.weights), batch.given - space.centre
+            size = codebook.ruler.length(known) / codebook.ruler.length(direction.where(~known.isnan(), 0))
+            found = space.centre + size[:, None] * direction
+        else:
+            found = blend(fitted.means.to(device))
+        return [found.where((winner >= 0) & found.isfinite(), hits @ fitted.means.to(device) / hits.sum())]
+
+    def _width(self, batch: Batch, nearest: Tensor) -> Tensor:
+        """How much squared distances vary by chance: their size over the root of the features compared."""
+        space = self._map.on(nearest.device)[1]
         error = self.history_[-1]["quantization_error"] if self.history_ else 0.0
-        noise = nearest + (2 * error if space.metric == "cosine" else error**2)
-        # Squared distances vary by about their size over the root of the number of features compared.
-        width = (
-            _SOFTNESS
-            * noise
-            / (~batch.values.isnan() & (space.feature_weights > 0)).sum(1, keepdim=True).sqrt()
-        )
-        likely = squared.sub_(nearest).div_(-width).nan_to_num_().exp_().mul_(hits.to(device))
-        likely /= likely.sum(1, keepdim=True)
-        origin = fitted.means[hits.argmax()].to(device)
-        mean = origin + likely @ (fitted.means.to(device) - origin)
-        if not space.on_sphere:
-            return [mean]
-        # Neurons hold a direction only, so the row's own cells give the size.
-        direction, known = likely @ codebook.weights, batch.given - space.centre
-        size = codebook.ruler.length(known) / codebook.ruler.length(direction.where(~known.isnan(), 0))
-        return [torch.where(size.isfinite()[:, None], space.centre + size[:, None] * direction, mean)]
+        noise = nearest.square() + (2 * error if space.metric == "cosine" else error**2)
+        return _SOFTNESS * noise / (~batch.values.isnan() & (space.feature_weights > 0)).sum(1, True).sqrt()

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-# Standard deviations from the overall mean at which a feature is worth a mention.
-_STANDS_OUT = 0.5
+# Standard deviations from the other clusters at which a feature is worth a mention.
+_STANDS_OUT = 0.6
 
 
 def figure_text(value: float, span: float = 0) -> str:
@@ -23,17 +23,20 @@ def figure_text(value: float, span: float = 0) -> str:
 
 
 def profile_text(names: Sequence[str], profiles: Mapping[str, np.ndarray], cluster: int) -> str:
-    """The three features on which a cluster lies farthest from the overall mean.
+    """The three features on which a cluster lies farthest from the others.
 
-    >>> profiles = {"mean": np.array([[61.0, 30.0]]), "contrast": np.array([[1.8, 0.1]])}
+    >>> mean, contrast = np.array([[61.0, 30.0], [20, 29]]), np.array([[0.3, 0.02], [-2.7, -0.18]])
+    >>> profiles = {"rows": np.array([90, 10]), "mean": mean, "contrast": contrast}
     >>> profile_text(["age", "pay"], profiles, 0)
     'high age (61)'
     """
     means, contrast = profiles["mean"], np.nan_to_num(profiles["contrast"][cluster])
+    # A cluster that holds most rows lies near the overall mean, however far it is from the rest.
+    others = 1 - profiles["rows"][cluster] / (profiles["rows"].sum() or 1)
     parts = [
         f"{'high' if contrast[feature] > 0 else 'low'} {names[feature]} "
         f"({figure_text(means[cluster, feature], np.ptp(means[:, feature]))})"
         for feature in np.argsort(-np.abs(contrast), kind="stable")[:3]
-        if abs(contrast[feature]) >= _STANDS_OUT
+        if abs(contrast[feature]) >= _STANDS_OUT * others > 0
     ]
     return ", ".join(parts) or "near the overall mean"

@@ -17,6 +17,13 @@ def test_filling_beats_column_means_and_keeps_the_known_cells(name, device):
     np.testing.assert_array_equal(filled[~gap], X[~gap])
 
 
+def test_a_large_map_fills_as_finely_as_its_neurons_lie():
+    along = np.linspace(0, 6, 3000)
+    curve = np.stack([along, np.sin(40 * along)], 1)
+    filled = gsom.SOM.from_weights(curve, (1, 3000)).impute(curve * [1, np.nan])
+    np.testing.assert_allclose(filled, curve, atol=1e-6)
+
+
 def test_a_clear_row_is_filled_from_its_winner_and_a_doubtful_one_from_both():
     som = gsom.SOM.from_weights([[0, 10], [4, 30]], (1, 2))
     rows = [[0, np.nan], [3.9, np.nan], [2, np.nan], [np.nan, np.nan]]
