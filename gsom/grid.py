@@ -33,6 +33,7 @@ class Grid:
         require_count("the number of grid rows", self.rows)
         require_count("the number of grid columns", self.cols)
         require_choice("topology", self.topology, TOPOLOGIES)
+        require_choice("toroidal", self.toroidal, (False, True))
         if int(self.rows) * int(self.cols) > MAX_NEURONS:
             raise SettingError(
                 f"a {self.rows} x {self.cols} map is past the limit of {MAX_NEURONS:,} neurons"
