@@ -10,7 +10,7 @@ _BLOCK_CELLS = 2**22
 
 
 def spool(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """`(rows, columns)` blocks as one array, mapped from a nameless temporary file. No blocks give no rows."""
+    """`(rows, columns)` blocks as one array, mapped from a nameless temporary file. None give no rows."""
     blocks = (block for block in blocks if len(block))
     if (first := next(blocks, None)) is None:
         return np.empty((0, 0))

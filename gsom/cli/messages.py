@@ -23,10 +23,8 @@ def say_table(table: "Table", rows: "Rows", *, error: bool = False) -> None:
     """What was read, which columns are used, and which are not."""
     from gsom.io.columns import listed
 
-    header = "" if table.named else ", no header"
-    facts = {
-        "Read": f"{table.path}: {table.row_count or len(rows.features):,} rows, {len(table.names):,} columns{header}"
-    }
+    count, header = table.row_count or len(rows.features), "" if table.named else ", no header"
+    facts = {"Read": f"{table.path}: {count:,} rows, {len(table.names):,} columns{header}"}
     facts["Features"] = f"{len(rows.names):,}: {listed(rows.names)}"
     if rows.id_name is not None:
         facts["ID"] = repr(rows.id_name)

@@ -49,7 +49,7 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int =
         validate_data(estimator, table, reset=reset, skip_check_array=True)
     else:
         if np.ma.isMaskedArray(X):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         if (
             isinstance(X, np.memmap)
             and X.ndim == 2

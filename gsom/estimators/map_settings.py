@@ -87,7 +87,7 @@ class MapSettings(Estimator):
         grid = Grid(int(shape[0]), int(shape[1]), self.topology, bool(self.toroidal))
         if grid.size * features > MAX_WEIGHTS:
             raise SettingError(
-                f"{grid.size:,} neurons of {features:,} features are past the limit of {MAX_WEIGHTS:,} weights"
+                f"{grid.size:,} neurons of {features:,} features pass the limit of {MAX_WEIGHTS:,} weights"
             )
         if budget is not None and grid.size > budget:
             raise SettingError(
@@ -111,7 +111,7 @@ class MapSettings(Estimator):
         return Space(self.metric, 0 * ones, ones, self._feature_weights(features), self.scale == "unit")
 
     def _feature_weights(self, features: int) -> Tensor:
-        given = np.ones(features) if self.feature_weights is None else self.feature_weights
+        given: Any = np.ones(features) if self.feature_weights is None else self.feature_weights
         if hasattr(given, "keys"):
             names = list(getattr(self, "feature_names_in_", []))
             if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118
@@ -181,7 +181,7 @@ class MapSettings(Estimator):
         given = given.flatten(0, 1) if given.shape[:-1] == grid.shape else given
         if given.ndim != 2 or given.shape[1] != features or not 0 < len(given) <= grid.size:
             raise SettingError(
-                f"init must hold 1 to {grid.size} centres of {features} features, not shape {tuple(given.shape)}"
+                f"init must hold 1 to {grid.size} centres of {features} features, not {tuple(given.shape)}"
             )
         return space.embed_weights(given.to(space.centre.device))
 

@@ -26,7 +26,7 @@ class Saved:
 def resuming(
     listeners: Sequence[Listener], settings: dict[str, Any], rows: Rows, seed: int
 ) -> Iterator[Saved]:
-    """Yield the point to start from, the same on every rank, and close the checkpoint if the block ends well."""
+    """Yield where to start, the same on every rank, and close the checkpoint if the block ends well."""
     team, saved = rows.team, Saved(seed)
     checkpoint = next((each for each in listeners if isinstance(each, Checkpoint)), None)
     step = -(-len(rows) // _ROWS_THAT_IDENTIFY)

@@ -98,7 +98,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
             with self._team(X).together():
                 table = as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
                 weight = as_sample_weight(sample_weight, len(table)) if len(table) else None
-            self.labels_, self.metadata_ = like_input(self._fit(table, weight, listeners), X), {}
+            self.labels_ = like_input(self._fit(table, weight, listeners), X)
+            self.metadata_: dict[str, Any] = {}
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -226,5 +227,5 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         return tags
 
     def transform(self, X: Any) -> Any:
-        """`(rows, neurons)` distances; float32 for float32 input, else float64. A dropped neuron is at infinity."""
+        """`(rows, neurons)` distances, in float64 unless X is float32. A dropped neuron is at infinity."""
         return like_input(self._distances(self._table(X)), X)

@@ -57,7 +57,7 @@ def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None
 
 
 def features_in_file(model: Any, path: PathLike, training: bool) -> np.ndarray:
-    """The columns that the command line would take from a file. In `training`, the model learns their names."""
+    """The columns that the command line takes from a file. In `training`, the model learns their names."""
     table = open_table(path)
     if not training:
         return rows_for(model, table, "").features

@@ -28,7 +28,7 @@ class Matches(NamedTuple):
 
 
 class TrainedMap(MapSettings):
-    """The reading half of `SOM`. Every answer comes from one exact search, in the trained metric and scaling."""
+    """The reading half of `SOM`. All answers come from one exact search, in its metric and scaling."""
 
     _map: FittedMap
     history_: list[dict[str, float]]

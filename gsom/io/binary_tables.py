@@ -29,7 +29,8 @@ class ArrayTable(Table):
             raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from error
         if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
             raise InputError(f"{path} holds {array.dtype} of shape {array.shape}, not rows of numbers")
-        self._array, self._first_row, self.row_count = array, 0, len(array)
+        self._array: np.ndarray = array
+        self._first_row, self.row_count = 0, len(array)
         super().__init__(path, None, [()] * array.shape[1])
 
     def pieces(self) -> Iterator[Self]:
@@ -48,7 +49,7 @@ class ArrayTable(Table):
 
 
 class _Span(NamedTuple):
-    """Rows of one Parquet file. `columns` holds, in the table's order, each one's place there and its type."""
+    """Rows of one Parquet file. `columns` holds each one's place there and type, in the table's order."""
 
     file: Path
     start: int

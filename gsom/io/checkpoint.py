@@ -13,7 +13,7 @@ _SHARE_OF_THE_RUN = 0.1  # epochs are skipped while writing would take more
 
 
 class Checkpoint(Listener):
-    """Keeps the state of a fit in the file `path`. If the file is there at the start, the fit goes on from it.
+    """Keeps the state of a fit in the file `path`. If it is there at the start, the fit goes on from it.
 
     Args:
         resume: False starts afresh, whatever the file holds.

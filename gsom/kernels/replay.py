@@ -32,7 +32,7 @@ class Replay:
         self._graph.replay()
 
     def _record(self, step: Callable[..., None], inputs: list[Tensor]) -> torch.cuda.CUDAGraph:
-        # `torch.cuda.graph` would empty the allocator's cache. Sharing the last graph's pool keeps memory flat.
+        # `torch.cuda.graph` would empty the allocator's cache. The last graph's pool keeps memory flat.
         device, graph = inputs[0].device, torch.cuda.CUDAGraph()
         earlier = vars(_local).setdefault("graphs", {})
         stream, last = earlier.get(device) or (torch.cuda.Stream(device), None)

@@ -21,7 +21,7 @@ class Trained:
 
     Attributes:
         labels: `(rows,)` winners of this rank's rows.
-        sums: For each neuron, Σ (row - weight) in the input's units, then the mass, as `sum_pulls` gives them.
+        sums: For each neuron, Σ (row - weight) in the input's units, then the mass, as from `sum_pulls`.
         hits: `(neurons,)` weight of the rows that each neuron won.
     """
 

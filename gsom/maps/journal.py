@@ -31,7 +31,8 @@ class Journal:
         seed: int,
         earlier: list[Line] | None = None,
     ) -> None:
-        self.seed, self.stage = seed, {}
+        self.seed = seed
+        self.stage: dict[str, Any] = {}
         self._space, self._tell, self._lines = space, tell, list(earlier or ())
         self._unread: list[Callable[[], Line]] = []
 

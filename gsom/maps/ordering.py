@@ -60,7 +60,7 @@ def starting_maps(rows: Rows, grid: Grid, recipe: Recipe, generator: Generator) 
 def _coarse_to_fine(
     maps: Tensor, grids: list[Grid], rows: Rows, ruler: Ruler, recipe: Recipe, generator: Generator
 ) -> Tensor:
-    """While the neighbourhood is wide a map is smooth, so a small grid and a sample say all there is to say."""
+    """While the neighbourhood is wide a map is smooth, so a small grid and a sample are enough."""
     sigmas = recipe.coarse_sigmas()
     for level, (grid, finer) in enumerate(zip(grids, grids[1:])):  # noqa: B905, RUF007
         unordered = level == 0 and (recipe.init in ("sample", "random") or grid.toroidal)

@@ -33,8 +33,8 @@ WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15
 class Epoch:
     """One record's worth of training: a Kohonen epoch if `sigma` is set, then any gradient `steps`.
 
-    `rows` is the size of the sample that it starts by matching; None is all rows. If it `breeds`, a generation
-    of revival comes before the steps.
+    `rows` is the size of the sample that it starts by matching; None is all rows. If it `breeds`, a
+    generation of revival comes before the steps.
     """
 
     sigma: float | None = None

@@ -185,7 +185,7 @@ def _pool_limit(batch: Batch) -> int:
 
 
 def _rematch(codebook: Codebook, batch: Batch, match: Match, moved: Tensor) -> Match:
-    """The match after some neurons moved. Only rows that had one of them, or now might, are searched again."""
+    """The match after some neurons moved. Only rows that had one, or now might, are searched again."""
     newcomers = codebook.weights[moved]
     if not len(newcomers):
         return match

@@ -166,7 +166,7 @@ def distinct(table: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor | Non
 
 
 def first_of_each(table: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each different row first stands, and for each row which of those it is. Rows go by a 64-bit hash."""
+    """Where each different row first stands, and which of those each row is, by a 64-bit hash."""
     words = (table.double() + 0.0).nan_to_num_(torch.inf).view(torch.int64)  # one zero, one NaN
     words = words + torch.arange(table.shape[1], device=table.device) * 0x1E3779B97F4A7C15
     for shift in (32, 29):

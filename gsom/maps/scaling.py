@@ -26,7 +26,7 @@ def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator)
 
 
 def _moments(rows: Rows) -> tuple[Tensor, Tensor]:
-    """Mean and standard deviation in one pass, taken around a value of the feature so that nothing cancels."""
+    """Mean and standard deviation in one pass, around a value of the feature so that nothing cancels."""
     origin = torch.full_like(rows.space.centre, torch.nan)
     mass, first, second = (torch.zeros_like(origin) for _ in range(3))
     for batch in rows.batches():

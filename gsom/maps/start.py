@@ -21,7 +21,7 @@ def starting_weights(
     """`(neurons, features)` weights from sampled `points`. All are on the CPU; gaps count as the centre."""
     points = torch.where(points.isnan(), ruler.centre, points.double())
     if ruler.islands is not None and kind != "sample":
-        # A start that spans the void would leave each island one winner. So draw them together, then part them.
+        # A start that spans the void leaves each island one winner. So draw them together, then part them.
         islands = ruler.islands.where(~ruler.islands.isnan(), ruler.centre)
         home = islands[torch.stack([ruler.length(points - island) for island in islands]).argmin(0)]
         shrink = _ISLANDS_APART * ruler.length(points - home).mean() / ruler.length(home - home[0]).max()
@@ -59,7 +59,7 @@ def resize(weights: Tensor, source: Grid, target: Grid) -> Tensor:
 
 
 def _costs(first: Tensor, second: Tensor, ruler: Ruler) -> Tensor:
-    return torch.cdist(*((points - second[0]) * ruler.stretch for points in (first, second)))
+    return torch.cdist((first - second[0]) * ruler.stretch, (second - second[0]) * ruler.stretch)
 
 
 def _principal_axes(centred: Tensor, stretch: Tensor, generator: torch.Generator) -> Tensor:

@@ -59,9 +59,8 @@ class Training:
                 name: torch.tensor(array, device=rows.device) for name, array in saved["tensors"].items()
             }
             maps = tensors.get("maps", tensors["weights"]).double().view(-1, grid.size, features)
-            ruler = Ruler(
-                rows.space.metric, *maps.new_empty(2, features), float(saved["gain"]), tensors.get("islands")
-            )
+            stretch, centre = maps.new_empty(2, features)
+            ruler = Ruler(rows.space.metric, stretch, centre, float(saved["gain"]), tensors.get("islands"))
             training = cls(rows, grid, recipe, maps, ruler, bool(saved["ordered"]))
             training.done = int(saved["done"])
             for name, tensor in training._tensors().items():
@@ -94,7 +93,7 @@ class Training:
             found = found if last else look_ahead(1)
             if last or (target is not None and found.mean_distance <= target):
                 trained = self._conclude(revived)
-                if last or trained.survey.mean_distance <= target:
+                if last or trained.survey.mean_distance <= (target or 0):
                     journal.write(trained.codebook, trained.survey, schedule, revived, self.wheel)
                     return trained
                 found = look_ahead(1)
@@ -129,7 +128,8 @@ class Training:
 
     def _epoch(self, plan: list[Epoch], found: Survey, revived: Tensor) -> dict[str, float]:
         """Train, marking in `revived` the neurons that bred, and give the schedule's values."""
-        epoch, schedule = plan[self.done], {}
+        epoch = plan[self.done]
+        schedule: dict[str, float] = {}
         if self.finish is not None and self.done == aiming_epoch(plan):
             self.finish.aim_below(found)
         if epoch.sigma is not None:

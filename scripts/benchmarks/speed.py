@@ -21,8 +21,8 @@ FITS = {
 PREDICTED_ROWS = {"cpu": 50_000, "cuda": 1_000_000}
 JUDGED_ROWS = 200_000
 FIRST_CALL = """
-import time, numpy, torch
-rows = torch.tensor(numpy.random.default_rng(0).normal(size=(20_000, 16)), dtype=torch.float32, device="{device}")
+import time, torch
+rows = torch.randn(20_000, 16, device="{device}")
 start = time.perf_counter()
 from {library} import SOM
 som = SOM({shape}, device="{device}")

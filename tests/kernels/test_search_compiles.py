@@ -1,4 +1,4 @@
-"""The Triton kernels build for real chips. The interpreter cannot compile, so this runs in a child process."""
+"""The Triton kernels build for real chips. The interpreter cannot compile, so a child process does it."""
 
 import os
 import subprocess

@@ -118,7 +118,8 @@ np.save("x.npy", block)
 assert run(train) == 0
 np.lib.format.open_memmap("x.npy", "w+", np.float32, (100, 250_000, 4))[:] = block
 with open("x.npy", "r+b") as file:
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (25_000_000, 4)})
+    header = {"descr": "<f4", "fortran_order": False, "shape": (25_000_000, 4)}
+    np.lib.format.write_array_header_1_0(file, header)
 resource.setrlimit(resource.RLIMIT_DATA, [psutil.Process().memory_info().data + 150 * 2**20] * 2)
 assert run(train) == 0
 """

@@ -65,7 +65,7 @@ class Ruler:
         return torch.linalg.vector_norm((offsets * self.stretch).nan_to_num_(), self.order, -1) / self.gain
 
     def between(self, points: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
-        """`(groups, points, rows)` distances in groups that each lie near their `origin`. Rows may have gaps."""
+        """`(groups, points, rows)` distances in groups, each near its `origin`. Rows may have gaps."""
         if self.order != 2:
             return torch.stack([self.length(rows - point[:, None]) for point in points.unbind(1)], 1)
         w, x = (points - origin).mul_(self.stretch), (rows - origin).mul_(self.stretch)

@@ -78,7 +78,7 @@ def _pack(
 
 @njit(**_INNER)
 def _place(point: ndarray, centre: ndarray, stretch: ndarray, placed: ndarray) -> tuple[float, float]:
-    """Write the centred, stretched point with 0 for a gap. Gives its squared length and its stretch in use."""
+    """Write the centred, stretched point with 0 for a gap. Gives its squared length and stretch in use."""
     squared = used = 0.0
     for f in range(len(point)):
         present = point[f] == point[f]
@@ -150,7 +150,7 @@ def _settle(
     row: ndarray, weights: ndarray, stretch: ndarray, reduction: int, scores: ndarray, shift: float
 ) -> tuple[int, float]:
     """The nearest neuron among those with a finite score, given that score + shift <= distance."""
-    least = simd.lowest(scores, 0, len(scores))
+    least: float = simd.lowest(scores, 0, len(scores))  # type: ignore[call-arg]
     if least == np.inf:
         return -1, np.inf
     start = 0
@@ -193,15 +193,15 @@ def _resolve(
 
 @njit(**_OPTIONS)
 def _search_span(
-    rows: ndarray, weights: ndarray, centre: ndarray, stretch: ndarray, reduction: int, gaps: bool, gain: float,
-    neighbours: ndarray, panels: ndarray, bias: ndarray, scale: ndarray, scores: ndarray,
+    rows: ndarray, weights: ndarray, centre: ndarray, stretch: ndarray, reduction: int, gaps: bool,
+    gain: float, neighbours: ndarray, panels: ndarray, bias: ndarray, scale: ndarray, scores: ndarray,
     neuron: ndarray, distance: ndarray,
 ) -> None:  # fmt: skip
     features, words, (block, padded) = rows.shape[1], panels.shape[1], scores.shape
     coded, placed = np.zeros((block, words), np.int32), np.zeros(2 * words)
     halves, floats = coded.view(np.int16), coded.view(np.float32)
     row_scale, shift = np.zeros(block, np.float32), np.zeros(block)
-    # Rounding moves each vector by at most half of √(2·words); starting the sums there makes them upper bounds.
+    # Rounding moves each vector by at most half of √(2·words); sums that start there are upper bounds.
     slack = int(math.sqrt(2 * words) * (_LENGTH + math.sqrt(words)) + _ROUNDING * _LENGTH**2) + 1
     for base in range(0, len(rows), block):
         count = min(block, len(rows) - base)
@@ -247,8 +247,8 @@ def _search_span(
 
 @njit(parallel=True, nogil=True, cache=True)
 def _search(
-    rows: ndarray, weights: ndarray, centre: ndarray, stretch: ndarray, reduction: int, gaps: bool, gain: float,
-    neighbours: ndarray, panels: ndarray, bias: ndarray, scale: ndarray, scores: ndarray,
+    rows: ndarray, weights: ndarray, centre: ndarray, stretch: ndarray, reduction: int, gaps: bool,
+    gain: float, neighbours: ndarray, panels: ndarray, bias: ndarray, scale: ndarray, scores: ndarray,
     neuron: ndarray, distance: ndarray,
 ) -> None:  # fmt: skip
     workers = len(scores)

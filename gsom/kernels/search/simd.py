@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 
 from gsom.kernels.search.contract import ABSOLUTES, LARGEST, SQUARES
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = binding.get_host_cpu_features().flatten() if _ASKED is None else _ASKED
 LANES = 16 if "+avx512bw" in _FEATURES else 8
 # A tile is TILE_ROWS rows against one PANEL of neurons: its sums and operands fill the vector registers.
 TILE_ROWS = 8 if LANES == 16 else 5

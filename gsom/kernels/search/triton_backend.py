@@ -65,7 +65,8 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
         distance = rows.new_empty((len(rows), wanted), dtype=torch.float64)
         search_kernel[(blocks,)](
             rows, weights, ruler.centre, ruler.stretch, coded, terms, scratch, grid.neighbours(rows.device),
-            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(wanted), **options,
+            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(wanted),
+            **options,
         )  # fmt: skip
     return Match(neuron, distance if ruler.gain == 1 else distance.div_(ruler.gain))
 

@@ -23,7 +23,7 @@ TINY = tl.constexpr(1e-30)
 
 @triton.jit
 def neuron_in(slot: Block, neurons: int, cols: int, pitch: int) -> Block:
-    """Grid rows lie `pitch` slots apart, which keeps near neighbours in different lanes. -1: an empty slot."""
+    """Grid rows lie `pitch` slots apart, so near neighbours are in different lanes. -1: an empty slot."""
     neuron = slot // pitch * cols + slot % pitch
     return tl.where((slot % pitch < cols) & (neuron < neurons), neuron, -1)
 
@@ -58,7 +58,7 @@ def survey(
     points: Block, index: Block, centre: Block, stretch: Block, features: int, span: int,
     ARE_WEIGHTS: tl.constexpr, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block, Block]:  # fmt: skip
-    """For each vector: its own part of the bound, what one unit stands for, and whether it can be compared."""
+    """For each vector: its own part of the bound, what a unit stands for, and whether it can be compared."""
     zeros = tl.zeros((index.shape[0], STEP), tl.float32)
     own, whole, usable = zeros, zeros, zeros
     for start in range(0, span, STEP):
@@ -90,8 +90,9 @@ def halves(
 
 @triton.jit
 def encode(
-    points: Block, index: Block, centre: Block, stretch: Block, features: int, span: int, unit: Block, out: Block,
-    COUNT: tl.constexpr, ARE_WEIGHTS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr,
+    points: Block, index: Block, centre: Block, stretch: Block, features: int, span: int, unit: Block,
+    out: Block, COUNT: tl.constexpr, ARE_WEIGHTS: tl.constexpr, REDUCTION: tl.constexpr,
+    WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
     """Store this program's vectors as (chunk, half, COUNT, WIDTH) float16, or (feature, COUNT) float32."""
     chunks, line, across = tl.cdiv(span, WIDTH), tl.arange(0, COUNT)[:, None], tl.arange(0, WIDTH)
@@ -111,7 +112,8 @@ def encode(
 @triton.jit(do_not_specialize=["neurons", "features", "span", "cols", "pitch"])
 def pack_kernel(
     weights: Block, centre: Block, stretch: Block, coded: Block, terms: Block,
-    neurons: int, features: int, span: int, cols: int, pitch: int, REDUCTION: tl.constexpr, WIDTH: tl.constexpr,
+    neurons: int, features: int, span: int, cols: int, pitch: int, REDUCTION: tl.constexpr,
+    WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
     """Encode one tile of neurons. `terms` gets (tile, [bias, scale], LANES)."""
     lane = tl.arange(0, LANES)

@@ -38,7 +38,7 @@ def _measure(
             total += offset * offset
         else:
             total = total + offset if REDUCTION == ABSOLUTES else tl.maximum(total, offset)
-    distance = tl.sum(total, 1) if REDUCTION == SQUARES or REDUCTION == ABSOLUTES else tl.max(total, 1)
+    distance = tl.sum(total, 1) if REDUCTION == SQUARES or REDUCTION == ABSOLUTES else tl.max(total, 1)  # noqa: SIM109
     return tl.where(neuron >= 0, distance, INFINITY)
 
 
