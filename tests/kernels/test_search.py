@@ -159,3 +159,9 @@ def test_new_sizes_do_not_recompile_on_the_cpu():
         reference.blobs(50, 33), reference.blobs(30, 33), (5, 6), "cpu", Wanted.RIVALS, "manhattan"
     )
     assert len(numba_backend._search.signatures) == before > 0
+
+
+def test_no_rows_give_no_matches(backend_device):
+    rows = torch.empty(0, 3, device=backend_device)
+    match = search(rows, codebook_of(np.eye(3), (1, 3), backend_device), Wanted.RUNNER_UP, False)
+    assert match.neuron.shape == match.distance.shape == (0, 2)

@@ -34,7 +34,7 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
     panels, bias, scale = codebook.packed["numba", gaps]
     neuron, distance = np.empty((len(rows), wanted), np.int64), np.empty((len(rows), wanted))
     workers = _workers(len(rows) * (weights.size + 20 * len(weights) + 5000))
-    tiles = min(max(panels.shape[1] // 16, 1), 8, -(-len(rows) // TILE_ROWS))  # wide panels are worth reusing
+    tiles = max(min(panels.shape[1] // 16, 8, -(-len(rows) // TILE_ROWS)), 1)  # wide panels are worth reusing
     scores = _aligned((workers, tiles * TILE_ROWS, len(bias)), np.float32)
     # A parallel region wakes every thread, which costs more than a small search and stalls on a busy machine.
     kernel, scores = (_search, scores) if workers > 1 else (_search_span, scores[0])
