@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 from torch import Tensor
 
 from gsom.devices import make_generator
-from gsom.errors import InputError, require_choice, require_count, require_number
+from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_holder import MapHolder, stored
 from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS, SOM
@@ -52,6 +52,8 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
     ) -> Self:
         """Train on `(rows, features)` normal rows. `listeners` follow the map kept. `y` is ignored."""
         with self._all_or_nothing():
+            if self.distributed:
+                raise SettingError("the detector calibrates in one process, so it cannot be distributed")
             require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
             require_choice("per_neuron", self.per_neuron, (False, True, *np.array([False, True])))
             table = as_table(self, X, reset=True)
@@ -130,6 +132,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
+        require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
         fitted, self.offset_ = self.som_._map, float(state["offset"])
         self._judge = Strangeness(
             fitted, *(stored(state, n, fitted.grid.size) for n in ("remoteness", "unit"))

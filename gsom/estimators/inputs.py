@@ -81,7 +81,7 @@ def scan(table: Tensor, names: Any = None) -> bool:
 
 def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
     """`(rows,)` float64 weights, none negative and not all zero."""
-    if sample_weight is None:
+    if sample_weight is None or not rows:
         return None
     if isinstance(sample_weight, Tensor):
         weight = sample_weight.detach().double()

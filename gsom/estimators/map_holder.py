@@ -7,7 +7,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from gsom.errors import InputError, SettingError
+from gsom.errors import InputError
 from gsom.estimators.base import from_tree
 from gsom.estimators.inputs import as_table
 from gsom.estimators.map_settings import MapSettings
@@ -25,10 +25,6 @@ class MapHolder(MapSettings):
         self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener] = (), **changes: Any
     ) -> tuple[SOM, Tensor]:
         """A map of `table` that knows our column names, and the winner of each row."""
-        if self.distributed:
-            raise SettingError(
-                f"a {type(self).__name__} learns in one process; only a SOM can be distributed"
-            )
         som = SOM(**{**self._map_settings(), **changes})
         som.n_features_in_, som.metadata_ = self.n_features_in_, {}
         if hasattr(self, "feature_names_in_"):

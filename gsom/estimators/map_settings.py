@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsom.devices import DeviceLike, Seed
+from gsom.devices import DeviceLike, Seed, resolve_device
 from gsom.errors import SettingError, require_choice, require_count, require_number
 from gsom.estimators.base import Estimator
 from gsom.grid import MAX_NEURONS, Grid
@@ -20,6 +20,7 @@ from gsom.maps.recipe import ALGORITHMS, SCHEDULES, Recipe
 from gsom.maps.scaling import SCALES
 from gsom.maps.space import Space
 from gsom.maps.start import STARTS
+from gsom.team import ALONE, Team
 
 MAX_SIDE = 8192
 MAX_WEIGHTS = 2**29  # 4 GiB of float64
@@ -69,6 +70,13 @@ class MapSettings(Estimator):
     def _map_settings(self) -> dict[str, Any]:
         """The settings to build a `SOM` from."""
         return {setting.name: getattr(self, setting.name) for setting in fields(MapSettings)}
+
+    def _team(self, data: Any) -> Team:
+        if not self.distributed:
+            return ALONE
+        if self.algorithm == "online":
+            raise SettingError("algorithm='online' takes one row at a time, so it cannot be distributed")
+        return Team.join(resolve_device(self.device, data, own_gpu=True))
 
     def _grid(self, rows: int, features: int) -> Grid:
         """The grid asked for, or a square of about 5·√rows neurons."""

@@ -27,7 +27,7 @@ from gsom.maps.rows import Rows, distinct, near
 from gsom.maps.scaling import centre_and_spread
 from gsom.maps.training import Training
 from gsom.records import Listener, listening
-from gsom.team import ALONE, Team
+from gsom.team import Team
 
 # Up to this size repeats are merged and rows sorted, so a weight of k equals k repeats, in any order.
 _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
@@ -97,7 +97,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         with self._all_or_nothing():
             with self._team(X).together():
                 table = as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
-                weight = as_sample_weight(sample_weight, len(table)) if len(table) else None
+                weight = as_sample_weight(sample_weight, len(table))
             self.labels_ = like_input(self._fit(table, weight, listeners), X)
             self.metadata_: dict[str, Any] = {}
         return self
@@ -157,13 +157,6 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
             message = f"{spent} ended before the target error {target:g}: the error is {error:g}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self._winners(table) if merged else trained.labels[: len(table)]
-
-    def _team(self, data: Any) -> Team:
-        if not self.distributed:
-            return ALONE
-        if self.algorithm == "online":
-            raise SettingError("algorithm='online' takes one row at a time, so it cannot be distributed")
-        return Team.join(resolve_device(self.device, data, own_gpu=True))
 
     def _shard(self, table: Tensor, weight: Tensor | None, team: Team, merged: bool) -> Rows:
         """The rows to train on, checked and not yet scaled."""

@@ -21,6 +21,7 @@ from gsom.grid import CPU
 from gsom.maps import outputs
 from gsom.maps.sharpening import sharpen
 from gsom.records import Listener
+from gsom.team import Team
 
 MAX_ANSWERS = 2**27  # neurons x classes: 1 GiB of float64
 
@@ -48,19 +49,27 @@ class SOMClassifier(ClassifierMixin, MapHolder):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
         """Train on `(rows, features)` and `(rows,)` classes. `listeners` get a record after each epoch."""
         with self._all_or_nothing():
-            require_choice("sharpen", self.sharpen, (False, True))
-            table = as_table(self, X, reset=True)
-            self.classes_, codes = _classes(_targets(self, y, len(table)))
-            weight, classes = as_sample_weight(sample_weight, len(table)), len(self.classes_)
-            if self._grid(*table.shape).size * classes > MAX_ANSWERS:
-                raise InputError(f"y has {classes:,} classes: times the neurons, past {MAX_ANSWERS:,}")
+            team = self._team(X)
+            with team.together():
+                require_choice("sharpen", self.sharpen, (False, True))
+                table = as_table(self, X, reset=True, least_rows=int(team.alone))
+                own_classes, codes = _classes(_targets(self, y, len(table)))
+                weight = as_sample_weight(sample_weight, len(table))
+            self.classes_ = own_classes if team.alone else _all_classes(own_classes, team)
+            codes = torch.from_numpy(np.searchsorted(self.classes_, own_classes))[codes]
+            shape = self._grid(max(sum(team.poll(len(table))), 1), table.shape[1]).size, len(self.classes_)
+            if shape[0] * shape[1] > MAX_ANSWERS:
+                raise InputError(f"y has {shape[1]:,} classes: times the neurons, past {MAX_ANSWERS:,}")
+
+            def count_votes(winners: Tensor) -> Tensor:
+                return team.sum(outputs.class_votes(winners, codes, weight, self.som_.grid_.size, shape[1]))
+
             self.som_, winners = self._train(table, weight, listeners)
-            votes = outputs.class_votes(winners, codes, weight, self.som_.grid_.size, classes)
-            self._sharpened = self.som_
+            self._sharpened, votes = self.som_, count_votes(winners)
             if self.sharpen:
-                rows, generator = self.som_._rows(table, weight), make_generator(self.random_state, CPU)
+                rows, generator = self.som_._rows(table, weight, team), make_generator(self.random_state, CPU)
                 self._sharpened = self._moved(sharpen(self.som_._map, rows, codes, votes, generator))
-                votes = outputs.class_votes(self._sharpened._winners(table), codes, weight, *votes.shape)
+                votes = count_votes(self._sharpened._winners(table)[: len(table)])
             self._shares, self.metadata_ = outputs.class_shares(self._sharpened._map, votes), {}
         return self
 
@@ -121,11 +130,17 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
         """Train on `(rows, features)` and `(rows,)` or `(rows, outputs)` values."""
         with self._all_or_nothing():
-            table = as_table(self, X, reset=True)
-            given = check_array(_targets(self, y, len(table)), ensure_2d=False, dtype=float, input_name="y")
-            targets, weight = torch.tensor(given.copy()), as_sample_weight(sample_weight, len(table))
+            team = self._team(X)
+            with team.together():
+                table = as_table(self, X, reset=True, least_rows=int(team.alone))
+                checks = {"ensure_2d": False, "ensure_min_samples": 0, "dtype": float, "input_name": "y"}
+                targets = torch.tensor(check_array(_targets(self, y, len(table)), **checks).copy())
+                weight = as_sample_weight(sample_weight, len(table))
+            if len({tuple(shape) for shape in team.poll(targets.shape[1:])}) > 1:
+                raise InputError("y must have the same number of outputs on every rank")
             self.som_, winners = self._train(table, weight, listeners)
-            values = outputs.mean_values(self.som_._map, winners, targets.view(len(table), -1), weight)
+            columns = targets if targets.ndim == 2 else targets[:, None]
+            values = outputs.mean_values(self.som_._map, winners, columns, weight, team)
             self._values, self.metadata_ = values.view(-1, *targets.shape[1:]), {}
         return self
 
@@ -167,6 +182,8 @@ def _targets(estimator: MapHolder, y: Any, rows: int) -> np.ndarray:
 
 def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
     """The sorted classes, and each row's place among them."""
+    if not len(y):
+        return y.ravel(), torch.empty(0, dtype=torch.int64)
     y = column_or_1d(y, warn=True)
     try:
         classes, codes = np.unique(y, return_inverse=True)
@@ -174,3 +191,9 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
     except TypeError:
         raise InputError("y has a missing label, or mixes text with other values") from None
     return classes, torch.from_numpy(codes)
+
+
+def _all_classes(own: np.ndarray, team: Team) -> np.ndarray:
+    """The sorted classes of all ranks."""
+    names = [name for shard in team.poll(own.tolist()) for name in shard]
+    return _classes(np.array(names, object if any(isinstance(name, str) for name in names) else None))[0]

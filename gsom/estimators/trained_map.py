@@ -1,4 +1,4 @@
-"""What a trained map answers: winners, distances, the error figures, filled gaps."""
+"""What a trained map answers: winners, distances and the error figures."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, near
 from gsom.maps.scaling import SCALES
 from gsom.maps.survey import survey, u_matrix
+from gsom.team import ALONE, Team
 
 
 class Matches(NamedTuple):
@@ -87,24 +88,6 @@ class TrainedMap(MapSettings):
         limit = self._map.thresholds.to(neuron.device)[neuron]
         return like_input(distance <= limit * (1 + 1e-9) + 1e-12, X)  # devices round differently
 
-    def impute(self, X: Any) -> Any:
-        """A copy of X with each gap filled from its row's winner. An empty row takes the overall mean."""
-        table = self._table(X)
-        hits, means = self._map.hits, self._map.means
-        overall = hits @ means / hits.sum() if hits.any() else means.mean(0)
-        # On the sphere weights hold a direction only, so the winner's rows give the size.
-        fills = torch.cat([means if self._map.space.on_sphere else self._map.weights, overall[None]])
-        filled = table.clone() if table.is_floating_point() else table.double()
-        holed = filled.isnan().any(1)
-        scan(table, getattr(self, "feature_names_in_", None))
-        if holed.any():
-            rows = filled[holed]
-            found = fills.to(rows)[self._winners(rows).to(rows.device)]
-            filled[holed] = torch.where(rows.isnan(), found, rows)
-        if hasattr(X, "iloc"):
-            return type(X)(filled.numpy(), index=X.index, columns=X.columns)
-        return like_input(filled, X)
-
     def quality(self, X: Any, sample_weight: Any = None) -> dict[str, float]:
         """`quantization_error`, `topographic_error` and `dead_neurons`, from one pass."""
         table = self._table(X)
@@ -139,12 +122,11 @@ class TrainedMap(MapSettings):
         check_is_fitted(self)
         return as_table(self, X, reset=False)
 
-    def _rows(self, table: Tensor, weight: Tensor | None = None) -> Rows:
+    def _rows(self, table: Tensor, weight: Tensor | None = None, team: Team = ALONE) -> Rows:
         device = resolve_device(self.device, table)
         table = near(table, device)
-        return Rows(
-            table, weight, self._map.on(device)[1], scan(table, getattr(self, "feature_names_in_", None))
-        )
+        gaps = any(team.poll(scan(table, getattr(self, "feature_names_in_", None))))
+        return Rows(table, weight, self._map.on(device)[1], gaps, team)
 
     def _search(self, table: Tensor, wanted: Wanted) -> Match:
         rows = self._rows(table)

@@ -12,6 +12,7 @@ from torch import Tensor
 from gsom.grid import CPU
 from gsom.kernels.search import Wanted, search
 from gsom.maps.fitted import FittedMap
+from gsom.team import Team
 
 
 def class_votes(winners: Tensor, codes: Tensor, weight: Tensor | None, neurons: int, classes: int) -> Tensor:
@@ -31,12 +32,15 @@ def class_shares(fitted: FittedMap, votes: Tensor) -> Tensor:
     return torch.cat([shares[stand_ins(fitted, mass[:, 0] > 0)], overall])
 
 
-def mean_values(fitted: FittedMap, winners: Tensor, targets: Tensor, weight: Tensor | None) -> Tensor:
+def mean_values(
+    fitted: FittedMap, winners: Tensor, targets: Tensor, weight: Tensor | None, team: Team
+) -> Tensor:
     """`(neurons + 1, outputs)` means of `(rows, outputs)` targets."""
     line, size = winners.cpu() + 1, fitted.grid.size
     weight = torch.ones_like(targets[:, 0]) if weight is None else weight.cpu()
     mass = torch.bincount(line, weight, size + 1)[1:, None]
     sums = targets.new_zeros(size + 1, targets.shape[1]).index_add_(0, line, targets * weight[:, None])[1:]
+    mass, sums = team.sum(mass.double()), team.sum(sums)
     return torch.cat(
         [(sums / mass)[stand_ins(fitted, mass[:, 0] > 0)], sums.sum(0, keepdim=True) / mass.sum()]
     )

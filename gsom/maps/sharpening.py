@@ -4,6 +4,7 @@ This is learning vector quantization, in batches: where one of a row's two neare
 the other has not, the row pulls the first and pushes the second.
 """
 
+import math
 from dataclasses import replace
 
 import torch
@@ -26,10 +27,14 @@ def sharpen(fitted: FittedMap, rows: Rows, codes: Tensor, votes: Tensor, generat
     labels = votes.argmax(1)[stand_ins(fitted, votes.any(1))].to(rows.device)
     count = min(max(_LEAST_SAMPLE, _SAMPLE_A_NEURON * len(votes)), _MOST_CELLS // rows.table.shape[1])
     # A neuron with few rows near a border has little to go on, so it moves less.
-    damping = _DAMPING * (mass + mass.mean()) / 2 * min(count / len(rows), 1)
+    damping = _DAMPING * (mass + mass.mean()) / 2 * min(count / rows.total, 1)
+    own = math.ceil(count * len(rows) / rows.total)
+    codes = codes if len(codes) else codes.new_zeros(1)  # an empty shard has one row that counts for nothing
     for step in range(_STEPS):
-        batch, truth = _sample(rows, codes, count, generator)
-        pull, strength = _pulls(batch, truth, codebook, labels).tensor_split([rows.table.shape[1]], 1)
+        batch, truth = _sample(rows, codes, own, generator)
+        pull, strength = rows.team.sum(_pulls(batch, truth, codebook, labels)).tensor_split(
+            [rows.table.shape[1]], 1
+        )
         moved = codebook.weights + (1 - step / _STEPS) * pull / (strength + damping)
         codebook = replace(codebook, weights=space.constrain(moved), packed={})
     return space.restore(codebook.weights).cpu()

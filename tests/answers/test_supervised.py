@@ -74,7 +74,6 @@ def test_labels_that_cannot_be_learnt_are_refused(y, cause):
         gsom.SOMClassifier().fit(X, y)
 
 
-@pytest.mark.parametrize("kind", [gsom.SOMClassifier, gsom.SOMRegressor, gsom.SOMAnomalyDetector])
-def test_answers_are_not_learnt_from_one_shard_alone(kind):
-    with pytest.raises(gsom.GsomError, match="only a SOM can be distributed"):
-        kind(distributed=True).fit(X, Y)
+def test_alarms_are_not_calibrated_on_one_shard_alone():
+    with pytest.raises(gsom.GsomError, match="cannot be distributed"):
+        gsom.SOMAnomalyDetector(distributed=True).fit(X)

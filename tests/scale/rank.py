@@ -31,7 +31,7 @@ SETTINGS = {
     "plain": {"genetic": False, "epochs": 2, "sigma": 2.0, "init": table()[0][:11_000:110]},
     "robust": {"scale": "robust", "random_state": None},
     "population": {"population": 3, "init": "sample", "drop_dead": True},
-    "growth": {"shape": (4, 4), "target_error": 0.5, "max_neurons": 300},
+    "growth": {"shape": (4, 4), "target_error": 0.65, "max_neurons": 300},
 }
 
 

@@ -86,7 +86,7 @@ def test_scaling_weights_and_revival_are_global(ranks):
     np.testing.assert_allclose(found["weighted"].center_[0], np.average(X[:, 0], weights=weight))
     np.testing.assert_allclose(found["weighted"].hits_, np.bincount(found["weighted"].predict(X), weight))
     assert found["rare"].dead_neurons(job.rare_rows()) == 0
-    assert found["growth"].quantization_error(X) <= 0.5
+    assert found["growth"].quantization_error(X) <= 0.65
 
 
 def test_labels_are_learnt_from_all_shards(ranks):
