@@ -13,17 +13,14 @@ from gsom.errors import require_choice, require_number
 from gsom.grid import Grid
 from gsom.kernels import backends
 from gsom.kernels.online.contract import (
-    ABSOLUTES,
-    LARGEST,
-    SQUARES,
     Breeding,
     Measure,
     Population,
     Rows,
     Tables,
 )
+from gsom.kernels.search.contract import REDUCTIONS
 
-METRICS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # float64 copies of rows, and distances
 NEGLIGIBLE_STRENGTH = 1e-4  # a Gaussian falls below this at 4.3 sigma; farther neurons are not visited
 # All negative strengths together, as a share of the positive ones. A full Mexican hat (1) left 96% of a map's
@@ -59,7 +56,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Space:
+class Comparison:
     """How rows and weights are compared.
 
     Attributes:
@@ -74,7 +71,7 @@ class Space:
     unit_length: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("metric", self.metric, METRICS)
+        require_choice("metric", self.metric, REDUCTIONS)
 
 
 @dataclass(frozen=True)
@@ -119,13 +116,13 @@ def train_epoch(
     row_count: int,
     grid: Grid,
     stages: Sequence[Stage],
-    space: Space,
+    comparison: Comparison,
 ) -> Tensor:
     """New `(maps, neurons, features)` float64 weights after one pass, on the device of `weights`.
 
     `stages` share the `row_count` rows of all `chunks` equally.
     """
-    epoch = Epoch(weights, grid, stages, space)
+    epoch = Epoch(weights, grid, stages, comparison)
     epoch.train(chunks, row_count)
     return epoch.frame.weights(epoch.population.genes)
 
@@ -133,12 +130,16 @@ def train_epoch(
 class Frame:
     """Turns weights and rows into what the kernels take, and back."""
 
-    def __init__(self, space: Space, weights: Tensor) -> None:
-        self.device, self.metric = weights.device, space.metric
-        unit_length = bool(space.unit_length) or space.metric == "cosine"
-        multipliers = torch.ones(weights.shape[2]) if space.multipliers is None else space.multipliers
-        self.measure = Measure(self._here(multipliers).contiguous(), METRICS[space.metric], unit_length)
-        self.centre = self._here(space.centre) if unit_length and space.centre is not None else None
+    def __init__(self, comparison: Comparison, weights: Tensor) -> None:
+        self.device, self.metric = weights.device, comparison.metric
+        unit_length = bool(comparison.unit_length) or comparison.metric == "cosine"
+        multipliers = (
+            torch.ones(weights.shape[2]) if comparison.multipliers is None else comparison.multipliers
+        )
+        self.measure = Measure(
+            self._here(multipliers).contiguous(), REDUCTIONS[comparison.metric], unit_length
+        )
+        self.centre = self._here(comparison.centre) if unit_length and comparison.centre is not None else None
 
     def genes(self, weights: Tensor) -> Tensor:
         """A `(maps, features, neurons)` copy."""
@@ -194,10 +195,10 @@ class Frame:
 class Epoch:
     """The state of one pass over the rows."""
 
-    def __init__(self, weights: Tensor, grid: Grid, stages: Sequence[Stage], space: Space) -> None:
+    def __init__(self, weights: Tensor, grid: Grid, stages: Sequence[Stage], comparison: Comparison) -> None:
         if weights.ndim != 3 or weights.shape[1] != grid.size:
             raise ValueError(f"weights must be (maps, {grid.size}, features), not {tuple(weights.shape)}")
-        self.frame = Frame(space, weights)
+        self.frame = Frame(comparison, weights)
         genes = self.frame.genes(weights)
         won = genes.new_zeros(len(genes), grid.size, dtype=torch.int8)
         last = genes.new_full((len(genes), 2), -1, dtype=torch.int64)

@@ -14,7 +14,7 @@ from gsom.kernels.online.breeding import breed
 from gsom.kernels.online.contract import BIT_FLIP, BIT_SWAP, HASH_MASK, Breeding
 from gsom.kernels.online.torch_backend import around, to_unit_length
 from gsom.maps.genetics import PUBLISHED_APPROACHES, WHEEL_FACTOR, WHEEL_LIMITS
-from gsom.maps.online import Chunk, Epoch, Frame, Space, Stage
+from gsom.maps.online import Chunk, Comparison, Epoch, Frame, Stage
 from gsom.maps.wheel import Wheel
 
 RATE_FORMS = ("inverse", "exponential")
@@ -79,7 +79,7 @@ def train_epoch(
     row_count: int,
     grid: Grid,
     stages: Sequence[Stage],
-    space: Space,
+    comparison: Comparison,
     wheel: Wheel,
     generator: torch.Generator,
 ) -> Tensor:
@@ -91,7 +91,7 @@ def train_epoch(
     if isinstance(chunks, Iterator):
         raise TypeError("the step after an epoch reads the rows again, so chunks cannot be an iterator")
     breeding = _breeding(wheel, len(weights), generator)
-    epoch = Epoch(weights, grid, stages, space)
+    epoch = Epoch(weights, grid, stages, comparison)
     epoch.train(chunks, row_count, breeding if wheel.genetics.after_each_row else None)
 
     frame, population, tables = epoch.frame, epoch.population, epoch.tables
@@ -103,9 +103,9 @@ def train_epoch(
     return frame.weights(population.genes)
 
 
-def half_squared_error(weights: Tensor, chunks: Iterable[Chunk], space: Space) -> Tensor:
-    """The paper's error Σ‖x − w*‖² / 2M, in the metric of `space`: `(maps,)` float64."""
-    frame = Frame(space, weights)
+def half_squared_error(weights: Tensor, chunks: Iterable[Chunk], comparison: Comparison) -> Tensor:
+    """The paper's error Σ‖x − w*‖² / 2M, in the metric of `comparison`: `(maps,)` float64."""
+    frame = Frame(comparison, weights)
     total, count = weights.new_zeros(len(weights), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
     for distances, mass in frame.distances(frame.genes(weights), chunks):
         total, count = total + (distances.amin(2).square() * mass).sum(1), count + mass.sum()

@@ -32,7 +32,7 @@ class RowByRow:
     def epoch(self, number: int, epochs: int, ordered: bool) -> tuple[Tensor, dict[str, float]]:
         """The best map after one more epoch, and the schedule's values."""
         rows, grid, own = self._rows, self._grid, self._rows.space
-        space = online.Space(own.metric, own.stretch, own.centre, own.on_sphere)
+        comparison = online.Comparison(own.metric, own.stretch, own.centre, own.on_sphere)
         order = torch.randperm(len(rows), generator=self._generator, device=rows.device)
         weight = None if rows.weight is None else rows.weight / rows.weight[rows.weight > 0].mean()
         schedule = self._schedule(epochs, ordered)
@@ -41,14 +41,14 @@ class RowByRow:
             len(rows),
             grid,
             schedule.stages(grid, number, epochs),
-            space,
+            comparison,
         )
         if self._wheel is None:
             maps = online.train_epoch(own.restore(self.maps), *arguments)
         else:
             maps = published.train_epoch(own.restore(self.maps), *arguments, self._wheel, self._generator)
         if len(maps) > 1:
-            self.best = int(published.half_squared_error(maps, arguments[0], space).argmin())
+            self.best = int(published.half_squared_error(maps, arguments[0], comparison).argmin())
         self.maps = own.embed_weights(maps)
         if isinstance(schedule, published.Schedule):
             sigma, rate = schedule.at(grid, number, epochs)

@@ -14,7 +14,7 @@ from gsom.grid import Grid
 from gsom.maps import online, published
 from gsom.maps.genetics import Genetics
 from gsom.maps.neighborhoods import strength
-from gsom.maps.online import Chunk, Space
+from gsom.maps.online import Chunk, Comparison
 from gsom.maps.wheel import Wheel
 
 EPOCHS = 10
@@ -29,7 +29,7 @@ def train(weights: torch.Tensor, rows: torch.Tensor, grid: Grid, *, paper: bool 
     for epoch in range(EPOCHS):
         chunks = [Chunk(rows, order=torch.randperm(len(rows), generator=generator, device=rows.device))]
         stages = schedule.stages(grid, epoch, EPOCHS)
-        weights = step(weights, chunks, len(rows), grid, stages, Space(unit_length=paper))
+        weights = step(weights, chunks, len(rows), grid, stages, Comparison(unit_length=paper))
     return weights
 
 

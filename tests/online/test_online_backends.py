@@ -14,7 +14,7 @@ from gsom.devices import make_generator
 from gsom.grid import Grid
 from gsom.maps import online, published
 from gsom.maps.genetics import Genetics
-from gsom.maps.online import Chunk, Space, Stage
+from gsom.maps.online import Chunk, Comparison, Stage
 from gsom.maps.wheel import Wheel
 
 ROULETTE, IN_TURN = Genetics.published(), Genetics.published("in_turn")
@@ -43,7 +43,14 @@ def one_epoch(device, grid, metric, unit_length, genetics, maps, rows, features,
     sample_weight = 2 * draw(rows) * (torch.arange(rows) != 2)
     chunks = [Chunk(values[:2], sample_weight[:2]), Chunk(values[2:], sample_weight[2:])]
     stages = [Stage(partial(published.cut_off_gaussian, sigma=max(grid.shape) / 1.5), 0.5), Stage(hat, 0.3)]
-    arguments = weights.to(device), chunks, rows, grid, stages, Space(metric, multipliers, None, unit_length)
+    arguments = (
+        weights.to(device),
+        chunks,
+        rows,
+        grid,
+        stages,
+        Comparison(metric, multipliers, None, unit_length),
+    )
     if genetics is None:
         return [online.train_epoch(*arguments)]
     wheel = Wheel.start(genetics, device, maps)

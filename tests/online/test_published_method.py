@@ -12,7 +12,7 @@ from gsom.errors import SettingError
 from gsom.grid import Grid
 from gsom.maps import online, published
 from gsom.maps.genetics import Genetics
-from gsom.maps.online import Chunk, Space, Stage
+from gsom.maps.online import Chunk, Comparison, Stage
 from gsom.maps.published import Schedule, cut_off_gaussian
 from gsom.maps.wheel import Wheel
 
@@ -28,7 +28,9 @@ def bred(weights, rows, grid, genetics, stages=STILL, seed=0):
     wheel = Wheel.start(genetics, weights.device, len(weights))
     chunks, generator = [Chunk(part) for part in rows], make_generator(seed, weights.device)
     count = sum(map(len, rows))
-    return published.train_epoch(weights, chunks, count, grid, stages, Space(), wheel, generator).cpu(), wheel
+    return published.train_epoch(
+        weights, chunks, count, grid, stages, Comparison(), wheel, generator
+    ).cpu(), wheel
 
 
 def only(approach, *operators, **settings):
@@ -44,7 +46,7 @@ def test_the_worked_schedule():
     weights[0, 44] = 2
     for epoch in range(5):
         stages = Schedule().stages(grid, epoch, 5)
-        moved = online.train_epoch(weights, [Chunk(torch.tensor([[3]]))], 1, grid, stages, Space())
+        moved = online.train_epoch(weights, [Chunk(torch.tensor([[3]]))], 1, grid, stages, Comparison())
         sizes.append(int((moved != weights).sum()))
     assert sizes == [100, 100, 45, 9, 1]
 
@@ -139,4 +141,6 @@ def test_the_papers_error(backend_device):
         Chunk(torch.tensor([[3.0, 4], [torch.nan, torch.nan]])),
         Chunk(torch.tensor([[9.0, 0]]), torch.tensor([3])),
     ]
-    assert published.half_squared_error(weights, chunks, Space()).tolist() == pytest.approx([28 / 8, 156 / 8])
+    assert published.half_squared_error(weights, chunks, Comparison()).tolist() == pytest.approx(
+        [28 / 8, 156 / 8]
+    )

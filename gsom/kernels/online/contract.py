@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-SQUARES, ABSOLUTES, LARGEST = range(3)  # how differences add up to a cost
 ANY_MATE, SAME_RING_MATE, FITTEST_MATE = range(3)
 BIT_SWAP, BIT_FLIP = range(2)
 

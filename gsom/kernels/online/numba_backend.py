@@ -11,10 +11,11 @@ from numba import uint64
 from numpy import ndarray as Array
 from torch import Tensor
 
-from gsom.kernels.online.contract import SQUARES, Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.online.contract import Breeding, Measure, Population, Rows, Tables
 from gsom.kernels.online.numba_breeding import breed
 from gsom.kernels.online.numba_products import one_blas_thread, train_by_products
 from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, lowest, rescale
+from gsom.kernels.search.contract import SQUARES
 
 WIDE, LARGE = 36, 14_000  # from this many features and weights on, matrix products were faster
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit, uint64
 from numpy import ndarray as Array
 
-from gsom.kernels.online import contract as c
+from gsom.kernels.search import contract as c
 
 # Ranges are unsigned where speed counts: the test for a negative index would stop vectorisation.
 compiled = njit(cache=True, nogil=True, error_model="numpy")

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from gsom.kernels.online.breeding import breed
-from gsom.kernels.online.contract import LARGEST, SQUARES, Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.online.contract import Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.search.contract import LARGEST, SQUARES
 
 
 def train(

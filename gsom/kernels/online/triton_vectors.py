@@ -6,10 +6,10 @@
 import triton
 import triton.language as tl
 
-from gsom.kernels.online import contract
+from gsom.kernels.search.contract import REDUCTIONS
 
 FEATURE_TILE = tl.constexpr(8)
-SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOLUTES)
+SQUARES, ABSOLUTES = tl.constexpr(REDUCTIONS["euclidean"]), tl.constexpr(REDUCTIONS["manhattan"])
 
 
 @triton.jit
