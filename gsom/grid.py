@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from gsom.errors import SettingError, require_choice, require_count
 
@@ -89,7 +90,9 @@ class Grid:
 
     def adjacent(self, first: Tensor, second: Tensor) -> Tensor:
         """Whether neurons touch: 8 neighbours, or 6 if hexagonal. No neuron touches itself."""
-        return (self.neighbours(first.device)[first] == second.unsqueeze(-1)).any(-1)
+        around = embedding(first.clamp_min(0), self.neighbours(first.device))
+        # Eight flags make one word, which is far quicker to test than `any` is.
+        return (around == second.unsqueeze(-1)).contiguous().view(torch.int64)[..., 0] != 0
 
     def opposite(self, neuron: Tensor, pivot: Tensor) -> Tensor:
         """The neuron as far from `pivot` on its other side; `neuron` itself where that is off the grid."""

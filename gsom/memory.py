@@ -26,6 +26,13 @@ def on_disk(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(spool(blocks_of(zeros))).view(shape)
 
 
+def room_like(table: Tensor, rows: int) -> Tensor:
+    """Empty rows. NumPy asks for huge pages, which spares a wide sample most of the time it takes to copy."""
+    if table.is_cuda:
+        return table.new_empty(rows, table.shape[1])
+    return torch.from_numpy(np.empty((rows, table.shape[1] * table.itemsize), np.uint8)).view(table.dtype)
+
+
 def uploads(parts: list[Tensor], device: torch.device) -> Iterator[Tensor]:
     """Each host tensor on a GPU. A second thread and stream copy the next while the caller uses this one."""
     copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)

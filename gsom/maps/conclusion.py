@@ -33,7 +33,7 @@ class Trained:
     thresholds: Tensor | None = None
 
 
-def last_pass(rows: Rows, codebook: Codebook) -> Trained:
+def last_pass(rows: Rows, codebook: Codebook, known: Match | None = None) -> Trained:
     weights, features = rows.space.restore(codebook.weights), codebook.weights.shape[1]
     labels, done = rows.room_for((), torch.int64, share=0), 0  # nobody asked for them, so they get no room
     sums = weights.new_zeros(len(weights), 2 * features if rows.gaps else features + 1)
@@ -48,7 +48,7 @@ def last_pass(rows: Rows, codebook: Codebook) -> Trained:
             weight = None if part.weight is None else part.weight.cpu()
             hits.add_(torch.bincount(match.neuron[:, 0].cpu() + 1, weight, len(hits)))
 
-    found = survey(rows.batches(), codebook, rows.space, keep, rows.team)
+    found = survey(rows.batches(), codebook, rows.space, keep, rows.team, known)
     sums = rows.team.sum(sums)
     if rows.gaps:
         return Trained(codebook, found, labels, sums, rows.team.sum(hits[1:]))

@@ -48,11 +48,13 @@ class Revival:
         weak = weak if spared is None else weak & ~spared
         size = min(max(int(POOL_SHARE * len(use)), 1), _pool_limit(batch))
         pool = (use + ~weak * 2**60).argsort(stable=True)[:size]
+        if not pool.is_cuda and not len(pool := pool[weak[pool]]):  # on a GPU, counting them would be a wait
+            return weak
         bar = torch.where(weak[pool], ADVANTAGE * use[pool].double(), torch.inf)
         return self._breed(codebook, tally, pool, bar)
 
-    def leave_none_dead(self, codebook: Codebook, batch: Batch, match: Match) -> Tensor:
-        """Breed until every neuron wins a row of `batch`, or every row lies on a neuron."""
+    def leave_none_dead(self, codebook: Codebook, batch: Batch, match: Match) -> tuple[Tensor, Match]:
+        """Breed until every neuron wins a row of `batch`, or every row lies on one. Also gives the match."""
         moved = torch.zeros(codebook.grid.size, dtype=torch.bool, device=batch.values.device)
         for generation in range(BREEDING_ROUNDS + 64 + codebook.grid.size // 64):
             tally = _Tally(codebook.grid, batch, match, self._team)
@@ -68,7 +70,7 @@ class Revival:
                 step = self._reseed(codebook, tally, dead[:_RESEEDED_AT_ONCE])
             match = _rematch(codebook, batch, match, step)
             moved |= step
-        return moved
+        return moved, match
 
     def _breed(self, codebook: Codebook, tally: "_Tally", pool: Tensor, bar: Tensor) -> Tensor:
         """Replace each neuron of the pool by its best child, if that removes more error than `bar`."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gsom.maps.space import Space
-from gsom.memory import free_bytes, on_disk, uploads
+from gsom.memory import free_bytes, on_disk, room_like, uploads
 from gsom.team import ALONE, Team
 
 _CPU_CELLS, _GPU_CELLS = 2**21, 2**26
@@ -123,7 +123,7 @@ class Rows:
             index = spins.mul_(len(self) / count * (1 - 2**-50)).long()
         else:
             index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
-        return self.table.index_select(0, index)
+        return torch.index_select(self.table, 0, index, out=room_like(self.table, count))
 
     def _chunk_rows(self, cells_a_row: int) -> int:
         """The size that is fastest, halved until it fits in free memory. It sets the order of sums."""

@@ -59,12 +59,16 @@ def survey(
     space: Space,
     visit: Visitor | None = None,
     team: Team = ALONE,
+    known: Match | None = None,
 ) -> Survey:
-    """Match every batch, show each match to `visit`, and add up over the team."""
+    """Match every batch, unless all are `known`; show each match to `visit`; and add up over the team."""
     wins = torch.zeros(codebook.grid.size + 1, dtype=torch.int64, device=codebook.weights.device)
     totals, rows, only = wins.new_zeros(4, dtype=torch.float64), 0, None
     for batch in batches:
-        match = search(batch.values, codebook, Wanted.RUNNER_UP, batch.gaps)
+        if known is None:
+            match = search(batch.values, codebook, Wanted.RUNNER_UP, batch.gaps)
+        else:
+            match = Match(*(part[rows : rows + len(batch.values)] for part in known))
         winner, runner_up = match.neuron.unbind(1)
         counted = winner >= 0 if batch.weight is None else (winner >= 0) & (batch.weight > 0)
         wins.scatter_add_(0, winner + 1, counted.long())
@@ -90,7 +94,7 @@ def gaps_to_neighbours(codebook: Codebook) -> Tensor:
     """`(neurons, 8)` distances from each neuron to those adjacent, as the kernels measure; NaN where none."""
     weights, ruler = codebook.weights, codebook.ruler
     around = codebook.grid.neighbours(weights.device)
-    step = max(1, 2**19 // weights.shape[1]) * (32 if weights.is_cuda else 1)
+    step = max(1, (2**24 if weights.is_cuda else 2**14) // weights.shape[1])
     parts = zip(weights.split(step), around.split(step), strict=True)
     lengths = torch.cat([ruler.length(weights[others] - own[:, None]) for own, others in parts])
     return lengths.masked_fill_(around < 0, torch.nan)

@@ -82,12 +82,14 @@ class Training:
         def look_ahead(later: int) -> Survey:
             """An epoch begins here, one record early, so that the record can use the same matches."""
             reseed(self.generator, journal.seed, self.rows.team.rank, journal.next_epoch + later)
-            return self._look(plan[self.done])
+            with self._unwatched():
+                return self._look(plan[self.done])
 
         found = look_ahead(0)
         while True:
             revived = torch.zeros(self.grid.size, dtype=torch.bool, device=self.rows.device)
-            schedule = self._epoch(plan, found, revived)
+            with self._unwatched():
+                schedule = self._epoch(plan, found, revived)
             self.done += 1
             last = self.done == len(plan)
             found = found if last else look_ahead(1)
@@ -98,6 +100,10 @@ class Training:
                     return trained
                 found = look_ahead(1)
             journal.write(self.codebook(), found, schedule, revived, self.wheel, self._state)
+
+    def _unwatched(self) -> torch.inference_mode:
+        """Autograd's bookkeeping is a tenth of a small fit. CUDA graphs are recorded outside this mode."""
+        return torch.inference_mode(torch.is_inference_mode_enabled() or not self.weights.is_cuda)
 
     def _tensors(self) -> dict[str, Tensor]:
         """All that carries over from one epoch to the next."""
@@ -161,14 +167,16 @@ class Training:
 
     def _revived(self, revival: Revival, revived: Tensor) -> Trained:
         size = witness_size(self.grid)
+        whole = size >= self.rows.total
         for _ in range(_GENERATIONS_WITHOUT_FINISH if self.finish is None else 0):
             revived |= revival.strengthen(self.codebook(), *self._matched_sample(size))
         # A neuron that wins a row of the sample is alive, so one pass over all rows is nearly always enough.
         sample, match = self._matched_sample(size)
         for _ in range(_SEARCHES_FOR_RARE_ROWS):
-            revived |= revival.leave_none_dead(self.codebook(), sample, match)
-            trained = last_pass(self.rows, self.codebook())
-            if size >= self.rows.total or trained.survey.wins.all() or not trained.survey.totals[1]:
+            moved, match = revival.leave_none_dead(self.codebook(), sample, match)
+            revived |= moved
+            trained = last_pass(self.rows, self.codebook(), match if whole else None)
+            if whole or trained.survey.wins.all() or not trained.survey.totals[1]:
                 break
             sample = self._with_worst_rows(sample)
             match = search(sample.values, self.codebook(), Wanted.RUNNER_UP, sample.gaps)

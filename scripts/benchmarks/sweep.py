@@ -9,10 +9,13 @@ import fastersom
 import numpy as np
 import torch
 from minisom import MiniSom
+from sklearn.base import clone
 
 import gsom
 from benchmarks._common import parser, print_header, print_machine, print_row, seconds
 from benchmarks._synthetic import curved_clusters
+
+PEER_PAIRS = 5e8  # rows x neurons
 
 
 class Case(NamedTuple):
@@ -57,12 +60,19 @@ def compare(name: str, case: Case, device: str) -> None:
     theirs = fastersom.SOM(
         case.side, case.side, metric=metric.replace("chebyshev", "manhattan"), random_state=0, device=device
     )
-    long = device == "cpu" and rows.numel() * case.side**2 > 1e9
-    timed = partial(seconds, repeats=1 if long else 7, warm_up=not long)
-    fits = timed(partial(theirs.fit, plain)), seconds(partial(ours.fit, rows, sample_weight=weight), 3)
-    predictions = timed(partial(theirs.predict, plain)), seconds(partial(ours.predict, rows), 3)
-    size = f"{case.rows:,} x {case.features:,}, {case.side}²"
-    print_row(name, size, *_beside(*fits), *_beside(*predictions))
+    # Its time grows with the rows, so where it would take minutes it gets a share of them.
+    share = min(PEER_PAIRS / (case.rows * case.side**2), 1) if device == "cpu" else 1
+    plain = plain[: round(case.rows * share)]
+    repeats = 1 if device == "cpu" and rows.numel() * case.side**2 > 1e9 else 7
+    fit, predict = (
+        seconds(partial(call, plain), repeats, warm_up=repeats > 1) / share
+        for call in (theirs.fit, theirs.predict)
+    )
+    cells = []
+    for som in (clone(ours).set_params(genetic=False), ours):
+        cells += _beside(fit, seconds(partial(som.fit, rows, sample_weight=weight), max(repeats, 3)))
+    cells += _beside(predict, seconds(partial(ours.predict, rows), max(repeats, 3)))
+    print_row(name, f"{case.rows:,} x {case.features:,}, {case.side}²", *cells)
 
 
 def one_row(device: str) -> None:
@@ -102,8 +112,8 @@ def methods(device: str) -> None:
         print_row(name, *cells)
 
 
-def _beside(theirs: float, ours: float) -> tuple[str, str]:
-    return f"{1e3 * ours:,.1f}", f"{theirs / ours:.1f}"
+def _beside(theirs: float, ours: float) -> list[str]:
+    return [f"{1e3 * ours:,.1f} ({theirs / ours:.1f}x)"]
 
 
 if __name__ == "__main__":
@@ -112,6 +122,6 @@ if __name__ == "__main__":
     options.add_argument("--only", nargs="+", choices=parts, default=list(parts), metavar="CASE")
     given = options.parse_args()
     print_machine(given.device)
-    print_header("case", "size", "fit, ms", "times fastersom", "predict, ms", "times fastersom")
+    print_header("case", "size", "plain fit, ms", "default fit, ms", "predict, ms")
     for name in given.only:
         compare(name, CASES[name], given.device) if name in CASES else parts[name](given.device)
