@@ -22,6 +22,7 @@ def assert_matches(X, W, shape, device, wanted, metric="euclidean"):
     neuron, distance = (part.numpy(force=True) for part in match)
     table = reference.distances(X, W, metric)
     table = np.sqrt(2 * table) if metric == "cosine" else table
+    table[np.isnan(X).all(1)] = np.inf
     others = np.arange(len(W)) != neuron[:, :1]
     around = reference.touching(neuron[:, :1], np.arange(len(W)), shape[1])
     allowed = {1: [True], 2: [True, others], 3: [True, around, others & ~around]}[wanted]
@@ -165,3 +166,39 @@ def test_no_rows_give_no_matches(backend_device):
     rows = torch.empty(0, 3, device=backend_device)
     match = search(rows, codebook_of(np.eye(3), (1, 3), backend_device), Wanted.RUNNER_UP, False)
     assert match.neuron.shape == match.distance.shape == (0, 2)
+
+
+def sheet(shape, rng):
+    """Weights in order, on a bent sheet in five dimensions, so that most patches lie far from any row."""
+    row, col = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
+    place = np.stack([row, col, np.sin(row / 3), np.cos(col / 4), row * col / 50], 1)
+    return place + 0.3 * rng.normal(size=place.shape)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("shape", [(57, 61), (1, 3001), (3001, 1), (3, 1100)])
+def test_skipping_far_patches_changes_no_answer(monkeypatch, shape, metric):
+    monkeypatch.setenv("GSOM_BACKEND", "numba")
+    rng = np.random.default_rng(3)
+    W = sheet(shape, rng)
+    X = W[rng.integers(len(W), size=600)] + rng.normal(size=(600, 5)) * rng.choice([0, 0.3, 5, 1e4], (600, 1))
+    holed = np.where(rng.random(X.shape) < 0.3, np.nan, X)
+    holed[7] = np.nan
+    for wanted in Wanted:
+        assert_matches(X, W, shape, "cpu", wanted, metric)
+        assert_matches(holed, W, shape, "cpu", wanted, metric)
+
+
+@pytest.mark.parametrize("trouble", ["no order", "two groups", "repeats"])
+def test_skipping_is_exact_where_bounds_say_little(monkeypatch, trouble):
+    monkeypatch.setenv("GSOM_BACKEND", "numba")
+    rng = np.random.default_rng(4)
+    W = sheet((60, 60), rng)
+    if trouble == "two groups":
+        W[1800:] += 1e7
+    else:
+        W = rng.permutation(W) if trouble == "no order" else (W / 6).round()
+    X = W[::9] + rng.normal(size=(400, 5)) * (trouble != "repeats")
+    for wanted in Wanted:
+        found = assert_matches(X, W, (60, 60), "cpu", wanted)
+        np.testing.assert_array_equal(found[:, 0], reference.distances(X, W, "euclidean").argmin(1))

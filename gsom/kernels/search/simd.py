@@ -81,16 +81,17 @@ class _Vectors:
 
 
 def _tile(reduction: int) -> Callable[..., None]:
-    """scores[r, j] = bias[j] + scale[j] · row_scale[r] · (start + fold of rows[r] with neuron j).
+    """Row r and neuron j score bias[j] + scale[j] · row_scale[r] · (start + the fold of the two).
 
-    It covers TILE_ROWS rows from `row`, and PANEL neurons from `neuron`. Rows are `(rows, words)` and panels
-    `(panels, words, PANEL)`, both int32: a word holds two int16 features, or one float32.
+    It covers TILE_ROWS rows from `row`, and PANEL neurons from `neuron`, whose scores go from `column` on.
+    Rows are `(rows, words)` and panels `(panels, words, PANEL)`, both int32: a word holds two int16
+    features, or one float32.
     """
     words_type, floats = ir.VectorType(_I32, LANES), ir.VectorType(_F32, LANES)
 
     def generate(context: Any, b: Any, signature: Any, arguments: Any) -> None:
         v = _Vectors(context, b, signature, arguments)
-        rows, row_scale, row, panels, bias, scale, neuron, words, start, scores, stride = v.arguments
+        rows, row_scale, row, panels, bias, scale, neuron, words, start, scores, stride, column = v.arguments
         first = v.spread(b.trunc(start, _I32)) if reduction == SQUARES else floats(None)
         totals = [[cgutils.alloca_once_value(b, first) for _ in range(2)] for _ in range(TILE_ROWS)]
         lines = [b.add(row, row.type(r)) for r in range(TILE_ROWS)]
@@ -108,15 +109,15 @@ def _tile(reduction: int) -> Callable[..., None]:
                 total = b.fmul(
                     b.fmul(total, factor), v.spread(v.load(row_scale, _F32, line)), flags=["contract"]
                 )
-                v.store(b.fadd(total, offset, flags=["contract"]), scores, b.mul(line, stride), neuron, half)
+                v.store(b.fadd(total, offset, flags=["contract"]), scores, b.mul(line, stride), column, half)
 
     def typing(
         _: Any, rows: Any, row_scale: Any, row: Any, panels: Any, bias: Any, scale: Any,
-        neuron: Any, words: Any, start: Any, scores: Any, stride: Any,
+        neuron: Any, words: Any, start: Any, scores: Any, stride: Any, column: Any,
     ) -> Any:  # fmt: skip
         size = types.intp
         return types.void(
-            rows, row_scale, size, panels, bias, scale, size, size, size, scores, size
+            rows, row_scale, size, panels, bias, scale, size, size, size, scores, size, size
         ), generate
 
     return intrinsic(typing)
@@ -162,5 +163,13 @@ def within(_: Any, scores: Any, start: Any, limit: Any) -> Any:
 def lowest_bit(_: Any, flags: Any) -> Any:
     def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         return b.cttz(arguments[0], cgutils.true_bit)
+
+    return types.intp(types.intp), generate
+
+
+@intrinsic
+def bits_set(_: Any, flags: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        return b.ctpop(arguments[0])
 
     return types.intp(types.intp), generate
