@@ -22,6 +22,7 @@ ADVANTAGE = 2.0  # a child must remove this many times the error that its parent
 BREEDING_ROUNDS = 4  # before the last resort
 _POOL_CELLS = 2**23
 _RESEEDED_AT_ONCE = 1024
+_TIE = 1e-5  # well above what float32 can tell apart
 _UNITS = 2.0**52  # errors are added as integers, whose sum does not depend on the order
 
 
@@ -142,7 +143,10 @@ class _Tally:
         self.error = team.sum(self._add_up(self.row_error))
 
     def wins(self) -> Tensor:
-        return self._team.sum(self._add_up((self._weight > 0).long()))
+        """A neuron that only ties with one of a lower number is its twin, and does not count as winning."""
+        (winner, runner_up), (nearest, second) = self.match.neuron.unbind(1), self.match.distance.unbind(1)
+        clear = (nearest < second * (1 - _TIE)) | (winner < runner_up)
+        return self._team.sum(self._add_up((clear & (self._weight > 0)).long()))
 
     def per_neuron(self, row_values: Tensor) -> Tensor:
         return self._team.sum(self._add_up(self._in_units(row_values)))

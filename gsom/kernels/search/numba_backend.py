@@ -52,7 +52,7 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
 
 def _prepare(codebook: Codebook, gaps: bool) -> tuple[Job, Panels, Seating, Patches | None]:
     ruler, grid = codebook.ruler, codebook.grid
-    vectors = (tensor.numpy() for tensor in (codebook.weights, ruler.centre, ruler.stretch))
+    vectors = codebook.weights.numpy(), ruler.centre.numpy(), ruler.stretch.numpy()
     job = Job(*vectors, REDUCTIONS[ruler.metric], gaps, ruler.gain, grid.neighbours().numpy())
     if grid.size < LEAST_NEURONS_TO_SKIP:
         seating, patches = in_order(grid.size), None

@@ -56,11 +56,11 @@ class Patches:
         """`home` is each row's nearest patch, and `scores` has room for each thread."""
         homes = home.numpy().clip(0)
         order = homes.astype(np.min_scalar_type(len(self._radii))).argsort(kind="stable")  # a radix sort
-        rest = (*self._panels, self._radii), homes, order
+        arguments += (*self._panels, self._radii), homes, order
         if len(scores) > 1:
-            _search(*arguments, *rest, scores, neuron, distance)
+            _search(*arguments, scores, neuron, distance)
         else:
-            _search_turns(*arguments, *rest, 0, 1, scores[0], neuron, distance)
+            _search_turns(*arguments, 0, 1, scores[0], neuron, distance)  # type: ignore[call-arg]
 
 
 @lru_cache(maxsize=8)
@@ -98,7 +98,8 @@ def _guess(scores: ndarray, start: int, rank: int, shift: float, reduction: int)
     """About how far the neuron of this rank is, within one patch."""
     least = np.float32(np.inf)
     for score in scores[start : start + SCAN]:
-        least = min(least, score if simd.bits_set(simd.within(scores, start, score)) >= rank else least)
+        as_near: int = simd.bits_set(simd.within(scores, start, score))  # type: ignore[call-arg]
+        least = min(least, score if as_near >= rank else least)
     return as_length(max(least + shift, 0.0), reduction) * _GUESS_MARGIN
 
 
