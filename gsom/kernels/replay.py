@@ -1,6 +1,7 @@
 """Runs a step of many small CUDA kernels as one graph, since launching them costs more than they do."""
 
 import threading
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -16,19 +17,29 @@ class Replay:
     call must pass the same step, and tensors of the same shapes. Only a thread's latest graph is valid.
     """
 
+    _refused = False
+
     def __init__(self) -> None:
         self._inputs: list[Tensor] | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, step: Callable[..., None], *tensors: Tensor) -> None:
-        if self._inputs is None:
+        if self._inputs is None or Replay._refused:
             step(*tensors)
             self._inputs = [torch.empty_like(tensor) for tensor in tensors]
             return
         for kept, tensor in zip(self._inputs, tensors, strict=True):
             kept.copy_(tensor)
         if self._graph is None:
-            self._graph = self._record(step, self._inputs)
+            try:
+                self._graph = self._record(step, self._inputs)
+            except RuntimeError as error:
+                Replay._refused = True
+                warnings.warn(
+                    f"gsom cannot record a CUDA graph ({error}); fits are slower", RuntimeWarning, 2
+                )
+                step(*tensors)
+                return
         self._graph.replay()
 
     def _record(self, step: Callable[..., None], inputs: list[Tensor]) -> torch.cuda.CUDAGraph:

@@ -126,7 +126,7 @@ class Finish:
         rows, weights, features = self._rows, self._codebook.weights, values.shape[1]
         neuron, distance = search(values, self._codebook.holding(weights), Wanted.RIVALS, rows.gaps)
         torn = distance[:, 2] < distance[:, 1]
-        torn = rows.team.sum(torn.sum() if weight is None else torn.double() @ weight)
+        torn = rows.team.sum((torn if weight is None else torn * weight).sum())
         excess = (torn / self._aim).div_(left * LENIENCE + 1).div_(rows.mass_of(self._batch_rows)).sub_(1)
         self._firmness.mul_(excess.clamp_max_(1).mul_(RESPONSE).exp_()).clamp_(1, self._most_firmness)
         strength = self._pulls.strengths(

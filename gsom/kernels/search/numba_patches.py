@@ -58,9 +58,9 @@ class Patches:
         order = homes.astype(np.min_scalar_type(len(self._radii))).argsort(kind="stable")  # a radix sort
         arguments += (*self._panels, self._radii), homes, order
         if len(scores) > 1:
-            _search(*arguments, scores, neuron, distance)
+            _search(*arguments, scores, neuron, distance)  # type: ignore[call-arg]
         else:
-            _search_turns(*arguments, 0, 1, scores[0], neuron, distance)  # type: ignore[call-arg]
+            _search_turns(*arguments, 0, 1, scores[0], neuron, distance)
 
 
 @lru_cache(maxsize=8)
