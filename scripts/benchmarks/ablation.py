@@ -44,6 +44,7 @@ def steps(trial: Trial) -> dict[str, Train]:
         "the finish alone": partial(train, genetic=False, finish=True),
         "the finish, then reseeding": partial(train, True, genetic=False, finish=True),
         "the default": train,
+        "the default, `topology_weight=0.6`": partial(train, topology_weight=0.6),
     }
 
 

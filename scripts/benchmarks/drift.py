@@ -12,17 +12,18 @@ from benchmarks._synthetic import curved_clusters
 
 SIDE, BATCH, BATCHES, PROBE, SEEDS = 15, 1000, 40, 5000, 3
 NARROW = 0.7
+MEMORIES = {"`partial_fit`": None, "`partial_fit`, `memory=1000`": 1000}
 
 
 def follow(way: str, rows: np.ndarray, pace: float, device: str) -> list[float]:
     """Means over the later half of the stream. Each figure is on fresh rows like the latest batch."""
     probe, batches = rows[:PROBE], np.split(rows[PROBE:], BATCHES)
-    som, found = gsom.SOM((SIDE, SIDE), device=device).fit(batches[0]), []
+    som, found = gsom.SOM((SIDE, SIDE), memory=MEMORIES.get(way), device=device).fit(batches[0]), []
     weights, shift = som.weights_, np.zeros(rows.shape[1], np.float32)
     for batch in batches[1:]:
         shift[:4] += pace
         before, began = nearest_two(probe + shift, weights)[1][:, 0], time.perf_counter()
-        if way == "`partial_fit`":
+        if way in MEMORIES:
             weights = som.partial_fit(batch + shift).weights_
         else:
             warm = {"init": weights.copy(), "sigma_initial": NARROW, "sigma_final": NARROW, "device": device}
@@ -39,6 +40,6 @@ if __name__ == "__main__":
     print_header("drift a batch", "way", "QE", "TE", "dead", "rows that change neuron, %", "ms a batch")
     streams = [curved_clusters(PROBE + BATCH * BATCHES, 16, "cpu", seed).numpy() for seed in range(SEEDS)]
     for pace in (0, 0.02, 0.1):
-        for way in ("`partial_fit`", "warm start"):
+        for way in (*MEMORIES, "warm start"):
             means = np.mean([follow(way, rows, pace, device) for rows in streams], 0)
             print_row(pace, way, *(f"{m:.{n}f}" for m, n in zip(means, (3, 3, 1, 1, 1), strict=True)))

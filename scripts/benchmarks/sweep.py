@@ -44,6 +44,7 @@ CASES = {
     "2 features": Case(features=2),
     "4,096 features": Case(10_000, 4096, 16),
     "3 x 3": Case(side=3),
+    "100 x 100": Case(200_000, side=100),
     "300 x 300": Case(200_000, 8, 300),
     "5,000 rows": Case(5000, side=19),
     "500 rows": Case(500, side=10),
