@@ -19,7 +19,7 @@ from gsom.maps.rows import Rows
 from gsom.maps.survey import Survey, gaps_to_neighbours
 
 # Chosen together, by a response surface over 350 settings on the sets of `scripts/bench quality`.
-PRICE = 2.5  # λ. It, the margin and its offset each buy TE with QE
+PRICE = 2.35  # λ. It, the margin and its offset each buy TE with QE
 MARGIN = 0.15  # the softness of the hinge, as a share of the distances around the row
 OFFSET = 0.8  # how many margins early the hinge sets in
 LOCAL = 0.65  # 1 takes those distances from the row alone, 0 from the whole table

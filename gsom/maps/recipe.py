@@ -20,7 +20,8 @@ PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish to mend the tears
 WIDE_EPOCHS = 20  # from a start that is not in order
 ONLINE_EPOCHS = 10
 ROWS_A_NEURON, LEAST_SAMPLE = 9, 2048  # 14 gave the same map
-FINISH_EPOCHS, FINISH_STEPS = 4, 40
+ROWS_A_NEURON_BEFORE_FINISH = 5
+FINISH_EPOCHS, FINISH_STEPS = 4, 32  # 40 steps lowered QE by 0.5%
 FINISH_ROWS_A_NEURON, LEAST_FINISH_BATCH = 3, 1024
 FIRST_BREEDING = 1  # the first steps bring many dead neurons back, and tear less than breeding does
 WITNESS_ROWS_A_NEURON = 32
@@ -84,12 +85,13 @@ class Recipe:
             total, rows = self.epochs, None
             finishing = min(max(total // 2, 1), FINISH_EPOCHS, total) if self.finish else 0
             kohonen = max(total - finishing, min(total, 1))
+        early_rows = sample_size(grid, ROWS_A_NEURON_BEFORE_FINISH) if rows and self.finish else rows
         sigmas = falling(*self.sigma_range(grid, ordered), kohonen)
 
         def epoch(number: int) -> Epoch:
             sigma, stage = sigmas[number] if number < kohonen else None, number - (total - finishing)
             if stage < 0:
-                return Epoch(sigma, rows=rows)
+                return Epoch(sigma, rows=early_rows)
             steps = range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
             return Epoch(sigma, steps, rows, breeds=stage >= min(FIRST_BREEDING, finishing - 1))
 
@@ -130,8 +132,8 @@ def coarser_grids(grid: Grid) -> list[Grid]:
     return grids[::-1]
 
 
-def sample_size(grid: Grid) -> int:
-    return max(int(ROWS_A_NEURON * grid.size), LEAST_SAMPLE)
+def sample_size(grid: Grid, rows_a_neuron: int = ROWS_A_NEURON) -> int:
+    return max(rows_a_neuron * grid.size, LEAST_SAMPLE)
 
 
 def witness_size(grid: Grid) -> int:

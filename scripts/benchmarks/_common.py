@@ -43,7 +43,7 @@ def load_set(folder: Path, name: str, seed: int = 0) -> tuple[np.ndarray, np.nda
 
 
 def print_machine(device: str) -> None:
-    chip = torch.cuda.get_device_name(device) if device.startswith("cuda") else platform.machine()
+    chip = torch.cuda.get_device_name(device) if device.startswith("cuda") else _processor()
     print(
         f"\n{chip}, {os.cpu_count()} CPU cores, torch {torch.__version__}, Python {platform.python_version()}"
     )
@@ -62,6 +62,10 @@ def print_row(*cells: object) -> None:
 
 def geometric_mean(values: Iterable[float]) -> float:
     return statistics.geometric_mean(values)
+
+
+def _processor() -> str:
+    return f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
 
 
 def _wait_for_gpu() -> None:

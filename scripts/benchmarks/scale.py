@@ -1,4 +1,4 @@
-"""Memory and time as the data grows, and what the ranks of a job exchange."""
+"""Memory and time as the data grows, and what the ranks of a job exchange. It needs Linux."""
 
 import os
 import subprocess
@@ -17,12 +17,14 @@ from benchmarks._synthetic import curved_clusters
 
 FEATURES, BLOCK_ROWS = 32, 250_000
 IN_MEMORY = """
-import resource, numpy, gsom
+import re, numpy, gsom
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 gsom.SOM(device="{device}").fit(numpy.random.rand(5000, 32).astype("f"))
 rows = numpy.load("{path}")
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 gsom.SOM(({side}, {side}), device="{device}").fit(rows).quality(rows)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+print(peak() - before)
 """
 
 
@@ -42,7 +44,11 @@ def write_rows(path: Path, count: int) -> None:
 def watched(*arguments: object) -> tuple[float, float]:
     """A command's seconds, and its peak of private memory in MiB: pages of a mapped file do not count."""
     began, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "gsom", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [sys.executable, "-m", "gsom", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
     while process.poll() is None:
         memory = process.memory_info()
         peak = max(peak, memory.rss - memory.shared)
