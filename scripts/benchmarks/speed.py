@@ -1,5 +1,6 @@
 """Fit and predict beside fastersom: both warm, at their defaults, with the data already on the device."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -58,38 +59,27 @@ def predict(device: str) -> None:
         rows = curved_clusters(PREDICTED_ROWS[device], features, device)
         ours = gsom.SOM((side, side), genetic=False, device=device).fit(rows)
         theirs = fastersom.SOM.from_weights(ours.weights_.astype("float32"), side, side, device=device)
-        slow, fast = (seconds(partial(som.predict, rows), 3 if side > 30 else 9) for som in (theirs, ours))
+        slow, fast = (seconds(partial(som.predict, rows), 3 if side > 30 else 25) for som in (theirs, ours))
         ratios.append(slow / fast)
         share = 2 * rows.numel() * side**2 / fast / peak
         print_row(features, f"{side}²", 1e3 * slow, 1e3 * fast, f"{slow / fast:.1f}", f"{share:.0%}")
     print(f"\nLeast ratio {min(ratios):.1f}, geometric mean {geometric_mean(ratios):.1f}.")
 
 
-def logging(device: str) -> None:
-    count, features, side = (20_000_000, 64, 300) if device == "cuda" else (1_000_000, 64, 50)
-    rows = curved_clusters(count, features, device)
-    with tempfile.TemporaryDirectory() as folder:
-        plain, logged = (
-            seconds(partial(gsom.SOM((side, side), device=device, log_dir=where).fit, rows), 3)
-            for where in (None, folder)
-        )
-    print(f"\n{count:,} x {features}, {side}²: {plain:.3f} s, and {logged:.3f} s with TensorBoard.")
-
-
 def first_call(device: str) -> None:
-    print_header("a new process, kernels cached on disk", "import s", "first fit s")
+    print_header("a new process", "import s", "first fit s", "the same with no kernel cached, s")
     for library, shape in (("fastersom", "26, 26"), ("gsom", "(26, 26)")):
-        program = FIRST_CALL.format(library=library, shape=shape, device=device)
-        for _ in range(2):
-            output = subprocess.check_output([sys.executable, "-c", program], text=True)
-        print_row(library, *map(float, output.split()))
+        command = [sys.executable, "-c", FIRST_CALL.format(library=library, shape=shape, device=device)]
+        with tempfile.TemporaryDirectory() as cache:
+            variables = {**os.environ, "NUMBA_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
+            cold, warm = (subprocess.check_output(command, env=variables).split() for _ in range(2))
+        print_row(library, *map(float, warm), float(cold[1]))
 
 
 PARTS = {
     "fit": fit,
     "epochs": partial(fit, genetic=False, epochs=10),
     "predict": predict,
-    "logging": logging,
     "first": first_call,
 }
 

@@ -106,9 +106,9 @@ def tensorboard(folder: Path, device: str) -> None:
         print_row(f"{rows:,} x {features}", f"{side}² {topology}", *times, f"{times[2] / times[0]:.1%}")
 
     print_header("rows x features", "map", "fit, s", "with TensorBoard, s", "inside the listener, s", "share")
-    measure(1_200_000, 32, 30, "rectangular")
-    measure(30_000, 16, 100, "hexagonal")
-    measure(6_000, 8, 200, "hexagonal")
+    measure(4_000_000, 32, 30, "rectangular")
+    measure(500_000, 32, 100, "hexagonal")
+    measure(150_000, 8, 200, "hexagonal")
 
 
 if __name__ == "__main__":
