@@ -16,6 +16,7 @@ from benchmarks._common import parser, print_header, print_machine, print_row
 from benchmarks._synthetic import curved_clusters
 
 FEATURES, BLOCK_ROWS = 32, 250_000
+SIZES = (250_000, 30), (2_500_000, 30), (2_500_000, 100)  # rows, and the side of the map
 IN_MEMORY = """
 import re, numpy, gsom
 def peak():
@@ -70,7 +71,7 @@ def files(folder: Path, device: str) -> None:
 
 def memory(folder: Path, device: str) -> None:
     print_header("fit and `quality` in memory", "data, MiB", "peak beyond the data, MiB")
-    for count, side in ((250_000, 30), (2_500_000, 30), (2_500_000, 100)):
+    for count, side in SIZES:
         write_rows(folder / "rows.npy", count)
         program = IN_MEMORY.format(path=folder / "rows.npy", side=side, device=device)
         extra = int(subprocess.check_output([sys.executable, "-c", program])) / 1024
@@ -86,7 +87,7 @@ def exchange(folder: Path, device: str) -> None:
     dist.all_reduce = lambda values, *how: sent.append(values.nbytes) or all_reduce(values, *how)
     dist.all_gather = lambda slots, values: sent.append(values.nbytes) or all_gather(slots, values)
     print_header("rows x features, map", "a Kohonen epoch, MB", "a whole default fit, MB", "exchanges")
-    for count, side in ((100_000, 30), (1_000_000, 30), (1_000_000, 100)):
+    for count, side in SIZES:
         rows, totals = curved_clusters(count, FEATURES, "cpu"), []
         for settings in ({"genetic": False, "epochs": 1}, {"genetic": False, "epochs": 2}, {}):
             sent.clear()
