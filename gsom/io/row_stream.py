@@ -156,7 +156,7 @@ class LineTable(Table):
         if not "".join(cells).strip():
             return []
         if len(cells) < width or "".join(cells[width:]).strip():
-            raise InputError(f"has {len(cells)} cells instead of {width}")
+            raise InputError(f"has {len(cells)} cell{'s' * (len(cells) != 1)} instead of {width}")
         return cells
 
     def _number(self, cell: str, place: int, largest: float) -> float:

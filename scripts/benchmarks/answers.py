@@ -8,6 +8,7 @@ import fastersom
 import numpy as np
 from minisom import MiniSom
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin, roc_auc_score
@@ -74,7 +75,9 @@ def false_alarms(folder: Path, device: str) -> None:
 
 
 def classes(folder: Path, device: str) -> None:
-    print_header("accuracy", "map", "gsom", "fastersom vote", "MiniSom vote", "1-nearest-neighbour")
+    print_header(
+        "accuracy", "map", "gsom", "unsharpened", "fastersom vote", "MiniSom vote", "1-nearest-neighbour"
+    )
     for name, side in (("letter", 25), ("letter", 40), ("satellite", 10), ("satellite", 19)):
         runs = []
         for seed in range(3):
@@ -90,7 +93,13 @@ def classes(folder: Path, device: str) -> None:
             mini.train(train, 10 * len(train), random_order=True)
             maps = (faster.weights_, mini.get_weights())
             votes = [majority_vote(weights.reshape(side**2, -1), train, known, test) for weights in maps]
-            guesses = ours.predict(test), *votes, KNeighborsClassifier(1).fit(train, known).predict(test)
+            blunt = clone(ours).set_params(sharpen=False).fit(train, known)
+            guesses = (
+                ours.predict(test),
+                blunt.predict(test),
+                *votes,
+                KNeighborsClassifier(1).fit(train, known).predict(test),
+            )
             runs.append([np.mean(guess == truth) for guess in guesses])
         print_row(name, f"{side}²", *(f"{share:.3f}" for share in np.mean(runs, 0)))
 
