@@ -30,13 +30,16 @@ Encoding = Annotated[str, Option(metavar="NAME", help="utf-8, latin-1 or utf-16.
 
 
 def open_data(
-    path: Path, separator: str | None, decimal: str | None, header: bool | None, skip: int, encoding: str
-) -> "Table":
+    path: Path, separator: str | None, decimal: str | None, header: bool | None, skip: int, encoding: str,
+    *, as_stream: bool = False,
+) -> "Table":  # fmt: skip
     from gsom.io.layout import TextFormat
+    from gsom.io.row_stream import open_stream
     from gsom.io.tables import open_table
 
     separator = "\t" if separator in ("tab", r"\t") else separator
-    return open_table(path, TextFormat(separator, decimal, header, skip, encoding.lower()))
+    text_format = TextFormat(separator, decimal, header, skip, encoding.lower())
+    return open_stream(path, text_format) if as_stream else open_table(path, text_format)
 
 
 def open_model(path: Path, device: str) -> Any:

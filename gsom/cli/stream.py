@@ -66,8 +66,6 @@ def stream(
     """
     from gsom.estimators.table_stream import TableStream
     from gsom.io.columns import Choices, listed
-    from gsom.io.layout import TextFormat
-    from gsom.io.row_stream import open_stream
 
     run = Path("runs", f"stream-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     state_file = state or run / "state.gsom"
@@ -81,8 +79,7 @@ def stream(
         settings["scale"] = None if scale == "none" else scale
     model = _model(state_file, settings)
 
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    table = open_stream(data, TextFormat(separator, decimal, header, skip, encoding.lower()))
+    table = options.open_data(data, separator, decimal, header, skip, encoding, as_stream=True)
     if (columns or ignore) and hasattr(model, "n_clusters_"):
         table.notes.append("--columns and --ignore are not used: a resumed model keeps its columns")
     choices = Choices(id_, features=_names(columns, table), ignore=_names(ignore, table))

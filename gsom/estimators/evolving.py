@@ -12,7 +12,7 @@ from torch import Tensor
 from gsom.devices import DeviceLike
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
 from gsom.estimators.fuzzy_base import LARGEST_VALUE, FuzzyEstimator
-from gsom.estimators.inputs import as_table, like_input
+from gsom.estimators.inputs import as_table, like_input, needs_no_check
 from gsom.fuzzy import stream
 from gsom.fuzzy.membership import KINDS, MembershipFunction
 from gsom.fuzzy.rules import rules
@@ -233,11 +233,8 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         # The full check costs as much as learning 500 rows, so a batch that is plainly sound goes past it.
         if (
             started
-            and type(X) is np.ndarray
+            and needs_no_check(self, X)
             and X.dtype.char in "fd"
-            and X.shape[1:] == (self.n_features_in_,)
-            and len(X)
-            and not hasattr(self, "feature_names_in_")
             and -LARGEST_VALUE <= float(X.min()) <= float(X.max()) <= LARGEST_VALUE
         ):
             return X, np.ones(len(X), bool)

@@ -26,6 +26,8 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int =
     Sets (`reset`) or checks the estimator's feature count and names. Values are not looked at: see `scan`.
     A file, or batches that come one by one, give a tensor that is mapped from disk.
     """
+    if not reset and needs_no_check(estimator, X):
+        return _share(X)
     if isinstance(X, str | os.PathLike):
         from gsom.estimators.table_answers import features_in_file
 
@@ -103,6 +105,14 @@ def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
 def like_input(result: Tensor, X: Any) -> Any:
     """A tensor on X's device if X is a tensor, else a NumPy array."""
     return result.to(X.device) if isinstance(X, Tensor) else result.numpy(force=True)
+
+
+def needs_no_check(estimator: BaseEstimator, X: Any) -> bool:
+    """Whether scikit-learn would pass X on as it is. Asking it takes longer than a small search does."""
+    if type(X) is not np.ndarray or hasattr(estimator, "feature_names_in_"):
+        return False
+    fits = X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+    return fits and len(X) > 0 and X.dtype in _NATIVE_DTYPES
 
 
 def _comes_in_batches(X: Any) -> bool:
