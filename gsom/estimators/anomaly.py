@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import torch
 from sklearn.base import OutlierMixin
 from torch import Tensor
 
 from gsom.devices import make_generator
-from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.errors import InputError, SettingError, require_count, require_number
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
 from gsom.estimators.map_holder import MapHolder, stored
+from gsom.estimators.map_settings import require_flag
 from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS, SOM
 from gsom.grid import CPU
 from gsom.maps.calibration import Calibration, Part, held_out_parts, weight_without
@@ -55,7 +55,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             if self.distributed:
                 raise SettingError("the detector calibrates in one process, so it cannot be distributed")
             require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
-            require_choice("per_neuron", self.per_neuron, (False, True, *np.array([False, True])))
+            require_flag("per_neuron", self.per_neuron)
             table = as_table(self, X, reset=True)
             self._fit(table, as_sample_weight(sample_weight, len(table)), listeners)
             self.offset_, self.metadata_ = -1.0, {}

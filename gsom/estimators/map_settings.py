@@ -12,6 +12,7 @@ from torch import Tensor
 from gsom.devices import DeviceLike, Seed, resolve_device
 from gsom.errors import SettingError, require_choice, require_count, require_number
 from gsom.estimators.base import Estimator
+from gsom.estimators.inputs import as_table
 from gsom.grid import MAX_NEURONS, Grid
 from gsom.kernels.search import METRICS
 from gsom.maps.genetics import Genetics
@@ -78,9 +79,13 @@ class MapSettings(Estimator):
             raise SettingError("algorithm='online' takes one row at a time, so it cannot be distributed")
         return Team.join(resolve_device(self.device, data, own_gpu=True))
 
+    def _training_table(self, X: Any) -> Tensor:
+        """A rank's shard may be empty."""
+        return as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
+
     def _grid(self, rows: int, features: int) -> Grid:
         """The grid asked for, or a square of about 5·√rows neurons."""
-        _require_flag("toroidal", self.toroidal)
+        require_flag("toroidal", self.toroidal)
         shape, budget = self.shape, self._budget(features)
         if shape is None:
             side = min(round(math.sqrt(5 * math.sqrt(rows))), math.isqrt(rows), _LARGEST_CHOSEN_SIDE)
@@ -138,7 +143,7 @@ class MapSettings(Estimator):
         require_count(
             "population", self.population, 1, max(min(MAX_WEIGHTS // grid.size // len(space.centre), 4096), 1)
         )
-        _require_flag("drop_dead", self.drop_dead)
+        require_flag("drop_dead", self.drop_dead)
         if self.epochs is not None:
             require_count("epochs", self.epochs, 0, 10**6)
         if self.memory is not None:
@@ -156,7 +161,7 @@ class MapSettings(Estimator):
                 "schedule='published' has its own cut-off Gaussian; leave neighborhood as it is"
             )
         if self.finish is not None:
-            _require_flag("finish", self.finish)
+            require_flag("finish", self.finish)
         return Recipe(
             neighborhood=self.neighborhood,
             init=self._start(grid, space),
@@ -209,7 +214,7 @@ def as_numbers(name: str, value: Any) -> Tensor:
     return torch.from_numpy(array)
 
 
-def _require_flag(name: str, value: object) -> None:
+def require_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise SettingError(f"{name} must be True or False, not {value!r}")
 

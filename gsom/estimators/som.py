@@ -96,7 +96,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         """Train on `(rows, features)`. `listeners` get a record after each epoch. `y` is ignored."""
         with self._all_or_nothing():
             with self._team(X).together():
-                table = as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
+                table = self._training_table(X)
                 weight = as_sample_weight(sample_weight, len(table))
             self.labels_ = like_input(self._fit(table, weight, listeners), X)
             self.metadata_: dict[str, Any] = {}

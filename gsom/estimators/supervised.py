@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gsom.devices import make_generator
 from gsom.errors import InputError, require_choice
-from gsom.estimators.inputs import as_sample_weight, as_table, like_input
+from gsom.estimators.inputs import as_sample_weight, like_input
 from gsom.estimators.map_holder import MapHolder, stored
 from gsom.estimators.som import SOM
 from gsom.grid import CPU
@@ -52,11 +52,11 @@ class SOMClassifier(ClassifierMixin, MapHolder):
             team = self._team(X)
             with team.together():
                 require_choice("sharpen", self.sharpen, (False, True))
-                table = as_table(self, X, reset=True, least_rows=int(team.alone))
-                own_classes, codes = _classes(_targets(self, y, len(table)))
+                table = self._training_table(X)
+                self.classes_, codes = _classes(_targets(self, y, len(table)))
                 weight = as_sample_weight(sample_weight, len(table))
-            self.classes_ = own_classes if team.alone else _all_classes(own_classes, team)
-            codes = torch.from_numpy(np.searchsorted(self.classes_, own_classes))[codes]
+            if not team.alone:
+                self.classes_, codes = _among_all_classes(self.classes_, codes, team)
             shape = self._grid(max(sum(team.poll(len(table))), 1), table.shape[1]).size, len(self.classes_)
             if shape[0] * shape[1] > MAX_ANSWERS:
                 raise InputError(f"y has {shape[1]:,} classes: times the neurons, past {MAX_ANSWERS:,}")
@@ -132,7 +132,7 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
         with self._all_or_nothing():
             team = self._team(X)
             with team.together():
-                table = as_table(self, X, reset=True, least_rows=int(team.alone))
+                table = self._training_table(X)
                 checks = {"ensure_2d": False, "ensure_min_samples": 0, "dtype": float, "input_name": "y"}
                 targets = torch.tensor(check_array(_targets(self, y, len(table)), **checks).copy())
                 weight = as_sample_weight(sample_weight, len(table))
@@ -193,7 +193,8 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
     return classes, torch.from_numpy(codes)
 
 
-def _all_classes(own: np.ndarray, team: Team) -> np.ndarray:
-    """The sorted classes of all ranks."""
+def _among_all_classes(own: np.ndarray, codes: Tensor, team: Team) -> tuple[np.ndarray, Tensor]:
+    """The sorted classes of all ranks, and the place among them of each of this rank's rows."""
     names = [name for shard in team.poll(own.tolist()) for name in shard]
-    return _classes(np.array(names, object if any(isinstance(name, str) for name in names) else None))[0]
+    classes, _ = _classes(np.array(names, object if any(isinstance(name, str) for name in names) else None))
+    return classes, torch.from_numpy(np.searchsorted(classes, own))[codes]

@@ -24,7 +24,10 @@ class Replay:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, step: Callable[..., None], *tensors: Tensor) -> None:
-        if self._inputs is None or Replay._refused:
+        if Replay._refused:
+            step(*tensors)
+            return
+        if self._inputs is None:
             step(*tensors)
             self._inputs = [torch.empty_like(tensor) for tensor in tensors]
             return

@@ -49,8 +49,10 @@ class Revival:
         weak = weak if spared is None else weak & ~spared
         size = min(max(int(POOL_SHARE * len(use)), 1), _pool_limit(batch))
         pool = (use + ~weak * 2**60).argsort(stable=True)[:size]
-        if not pool.is_cuda and not len(pool := pool[weak[pool]]):  # on a GPU, counting them would be a wait
-            return weak
+        if not pool.is_cuda:  # on a GPU, counting the weak would be a wait
+            pool = pool[weak[pool]]
+        if not len(pool):
+            return torch.zeros_like(weak)
         bar = torch.where(weak[pool], ADVANTAGE * use[pool].double(), torch.inf)
         return self._breed(codebook, tally, pool, bar)
 

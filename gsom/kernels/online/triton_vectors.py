@@ -6,10 +6,10 @@
 import triton
 import triton.language as tl
 
-from gsom.kernels.search.contract import REDUCTIONS
+from gsom.kernels.search import contract
 
 FEATURE_TILE = tl.constexpr(8)
-SQUARES, ABSOLUTES = tl.constexpr(REDUCTIONS["euclidean"]), tl.constexpr(REDUCTIONS["manhattan"])
+SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOLUTES)
 
 
 @triton.jit

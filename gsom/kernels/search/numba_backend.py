@@ -33,9 +33,8 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
     job, panels, seating, patches = codebook.packed["numba", gaps]
     neuron, distance = np.empty((len(rows), wanted), np.int64), np.empty((len(rows), wanted))
     workers = _workers(len(rows) * (job.weights.size + 20 * len(job.weights) + 5000))
-    tiles = max(
-        min(panels.words.shape[1] // 16, 8, -(-len(rows) // TILE_ROWS)), 1
-    )  # wide panels are worth reusing
+    # Wide panels are worth reusing.
+    tiles = max(min(panels.words.shape[1] // 16, 8, -(-len(rows) // TILE_ROWS)), 1)
     scores = aligned((workers, tiles * TILE_ROWS, len(panels.bias)), np.float32)
     # Numba tells the type of a plain tuple far sooner than that of a named one.
     arguments = rows.numpy(), tuple(job), tuple(panels), tuple(seating)
