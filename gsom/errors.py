@@ -46,3 +46,10 @@ def require_number(
         low, high = ("above", "below") if exclusive else ("of at least", "at most")
         span = f"{low} {least}" + (f" and {high} {most}" if most < math.inf else "")
         raise SettingError(f"{name} must be a finite number {span}, not {value!r}")
+
+
+def require_flag(name: str, value: object) -> None:
+    """Refuse anything but True or False, Python's or NumPy's."""
+    is_numpy_flag = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", None) == 0
+    if not (isinstance(value, bool) or is_numpy_flag):
+        raise SettingError(f"{name} must be True or False, not {value!r}")

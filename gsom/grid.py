@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from gsom.errors import SettingError, require_choice, require_count
+from gsom.errors import SettingError, require_choice, require_count, require_flag
 
 TOPOLOGIES = ("rectangular", "hexagonal")
 MAX_NEURONS = 2**22
@@ -34,7 +34,8 @@ class Grid:
         require_count("the number of grid rows", self.rows)
         require_count("the number of grid columns", self.cols)
         require_choice("topology", self.topology, TOPOLOGIES)
-        require_choice("toroidal", self.toroidal, (False, True))
+        require_flag("toroidal", self.toroidal)
+        object.__setattr__(self, "toroidal", bool(self.toroidal))
         if int(self.rows) * int(self.cols) > MAX_NEURONS:
             raise SettingError(
                 f"a {self.rows} x {self.cols} map is past the limit of {MAX_NEURONS:,} neurons"
@@ -70,16 +71,18 @@ class Grid:
         row, along = self.coordinates(torch.arange(self.size, device=device))
         return torch.stack([along, row * math.sqrt(self.squared_row_pitch)], 1)
 
-    def squared_gap_across(self, rows_apart: Tensor) -> Tensor:
+    def squared_distance_across(self, rows_apart: Tensor) -> Tensor:
         return self._shortest(rows_apart, self.rows).square() * self.squared_row_pitch
 
-    def squared_gap_along(self, places_apart: Tensor) -> Tensor:
+    def squared_distance_along(self, places_apart: Tensor) -> Tensor:
         return self._shortest(places_apart, self.cols).square()
 
     def squared_distance(self, first: Tensor, second: Tensor) -> Tensor:
         """Squared grid distance between two broadcastable tensors of neuron numbers."""
         (row, along), (other_row, other_along) = self.coordinates(first), self.coordinates(second)
-        return self.squared_gap_across(row - other_row) + self.squared_gap_along(along - other_along)
+        return self.squared_distance_across(row - other_row) + self.squared_distance_along(
+            along - other_along
+        )
 
     def neighbours(self, device: torch.device = CPU, reach: int = 1) -> Tensor:
         """The neurons within `reach` steps of each: `(neurons, 8)` for one step, `(neurons, 24)` for two.

@@ -6,7 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-_BLOCK_CELLS = 2**22
+from gsom.chunks import chunk_rows
+
+_MOST_CELLS_COPIED = 2**24
 
 
 def spool(blocks: Iterable[np.ndarray]) -> np.ndarray:
@@ -34,11 +36,11 @@ def take_columns(table: np.ndarray, places: Sequence[int]) -> np.ndarray:
     places = list(places)
     if places and places == list(range(places[0], places[0] + len(places))):
         return table[:, places[0] : places[-1] + 1]
-    if isinstance(table, np.memmap) and len(table) * len(places) > 4 * _BLOCK_CELLS:
+    if isinstance(table, np.memmap) and len(table) * len(places) > _MOST_CELLS_COPIED:
         return spool(block.take(places, axis=1) for block in blocks_of(table))
     return np.asarray(table).take(places, axis=1)
 
 
 def blocks_of(table: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(_BLOCK_CELLS // max(table.shape[1], 1), 1)
+    step = chunk_rows(table.shape[1])
     return (table[start : start + step] for start in range(0, len(table), step))

@@ -1,6 +1,9 @@
 """Float64 brute force in NumPy, sharing no code with gsom."""
 
 import numpy as np
+import torch
+
+from gsom.maps.metric import Metric
 
 
 def distances(X, W, metric="euclidean"):
@@ -50,3 +53,10 @@ def awkward_tables(rows, features, seed=0):
         "heavy tails": rng.standard_cauchy((rows, features)) ** 3,
         "small integers": rng.integers(3, size=(rows, features)).astype(np.float32),
     }
+
+
+def metric_of(name="euclidean", stretch=None, centre=None, unit_length=False):
+    """A `Metric` for any number of features, from the factors on their differences."""
+    one = torch.ones(1, dtype=torch.float64)
+    spread = one if stretch is None else 1 / stretch.double()
+    return Metric(name, 0 * one if centre is None else centre.double(), spread, one, unit_length)

@@ -24,12 +24,13 @@ def demo(
     from matplotlib.figure import Figure
     from sklearn.datasets import load_digits
 
-    from gsom.estimators.table_answers import matched_by_name, rows_for
-    from gsom.estimators.table_report import write_report
-    from gsom.estimators.table_training import Plan
+    from gsom.estimators.files import rows_for
     from gsom.io.columns import Choices
     from gsom.io.table_output import write_table
     from gsom.views.plots import plot_overview
+    from gsom.workflows.predict import matched_by_name
+    from gsom.workflows.report import write_report
+    from gsom.workflows.train import Plan
 
     digits = load_digits()
     pixels = dict(zip(digits.feature_names, digits.data.T.astype(int), strict=True))

@@ -25,7 +25,9 @@ def predict(
     id_: options.Id = None,
     clusters: options.Clusters = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
-    impute: Annotated[bool, Option("--impute", help="Add the features, with their gaps filled.")] = False,
+    impute: Annotated[
+        bool, Option("--impute", help="Add the features, with their missing values filled.")
+    ] = False,
     device: options.Device = "auto",
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -45,7 +47,8 @@ def predict(
     table = options.open_data(data, separator, decimal, header, skip, encoding)
     model = options.open_model(model_file, device)
 
-    from gsom.estimators.table_answers import answers, rows_for
+    from gsom.estimators.files import rows_for
+    from gsom.workflows.predict import answers
 
     counts: Counter[int | str] = Counter()
 

@@ -27,8 +27,8 @@ def report(
     table = options.open_data(data, separator, decimal, header, skip, encoding)
     model = options.open_model(model_file, device)
 
-    from gsom.estimators.table_answers import rows_for
-    from gsom.estimators.table_report import write_report
+    from gsom.estimators.files import rows_for
+    from gsom.workflows.report import write_report
 
     rows = rows_for(model, table, label=label)
     say_table(table, rows)

@@ -20,7 +20,7 @@ from gsom.errors import InputError, SettingError, require_choice
 
 if TYPE_CHECKING:
     from gsom.estimators.evolving import EvolvingFuzzyKohonen
-    from gsom.estimators.table_stream import TableStream
+    from gsom.workflows.stream import TableStream
 
 _GRACE = 3.0  # seconds in which a repeated signal, as launchers send, does not interrupt
 
@@ -64,8 +64,8 @@ def stream(
 
     Writes each row's cluster, typicality and drift signal. A bad line is reported and skipped.
     """
-    from gsom.estimators.table_stream import TableStream
     from gsom.io.columns import Choices, listed
+    from gsom.workflows.stream import TableStream
 
     run = Path("runs", f"stream-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     state_file = state or run / "state.gsom"
@@ -142,8 +142,8 @@ def _model(state: Path, settings: dict[str, Any]) -> "EvolvingFuzzyKohonen":
 
 def _follow(session: "TableStream", out: Path, log_dir: Path | None, signals: list[int]) -> int:
     """Runs to the end of the input or the first signal, and saves whatever happens. Counts the bad lines."""
+    from gsom.callbacks import listening
     from gsom.io.row_stream import LineTable
-    from gsom.records import listening
     from gsom.views.tensorboard import TensorBoard
 
     first = session.rows.id_name or ("line" if isinstance(session.table, LineTable) else "row")

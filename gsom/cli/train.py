@@ -17,10 +17,10 @@ from gsom.cli.messages import say_facts, say_notes, say_table
 from gsom.errors import SettingError, require_choice
 
 if TYPE_CHECKING:
-    from gsom.estimators.table_training import Plan
+    from gsom.callbacks import Listener
     from gsom.io.columns import Choices
     from gsom.io.tables import Table
-    from gsom.records import Listener
+    from gsom.workflows.train import Plan
 
 
 def _choice(names: str, about: str) -> Any:
@@ -125,15 +125,15 @@ def train(
         settings["scale"] = None if scale == "none" else scale
     table = options.open_data(data, separator, decimal, header, skip, encoding)
 
-    from gsom.estimators import table_training
     from gsom.io.checkpoint import Checkpoint
     from gsom.io.columns import Choices, rows_to_train
+    from gsom.workflows import train
 
     choices = Choices(
         id_, label, sample_weight, _names(columns, table), _names(ignore, table), task == "classify"
     )
     paper = (strategy or "roulette") if published else None
-    plan = table_training.Plan(
+    plan = train.Plan(
         "anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())), (rank, ranks)
     )
     run_name = f"{out.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
@@ -146,7 +146,7 @@ def train(
         )
     listeners = [] if out.exists() and not out.is_file() else [checkpoint]
     if rank > 0:
-        table_training.train(table, rows_to_train(table, choices, read_ids=False), plan, listeners)
+        train.train(table, rows_to_train(table, choices, read_ids=False), plan, listeners)
         return
     train_and_save(table, choices, plan, out, (log_dir or Path("runs", run_name)) if log else None, listeners)
     checkpoint.path.unlink(missing_ok=True)
@@ -156,18 +156,18 @@ def train_and_save(
     table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
     listeners: Sequence["Listener"] = (),
 ) -> Any:  # fmt: skip
-    from gsom.estimators import table_training
-    from gsom.estimators.table_report import facts, training_facts
     from gsom.io.columns import rows_to_train
     from gsom.views.progress import ProgressBar
     from gsom.views.tensorboard import TensorBoard
+    from gsom.workflows import train
+    from gsom.workflows.report import facts, training_facts
 
     rows = rows_to_train(table, choices, read_ids=False)
     say_table(table, rows)
     began = time.perf_counter()
     # A point is logged before its checkpoint is written, so a kill between the two loses none.
     logs = [] if log_dir is None else [TensorBoard(log_dir)]
-    model = table_training.train(table, rows, plan, [*logs, *listeners, ProgressBar()])
+    model = train.train(table, rows, plan, [*logs, *listeners, ProgressBar()])
     seconds = time.perf_counter() - began
     model.save(out)
     say_notes(table)

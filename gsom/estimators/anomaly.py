@@ -4,21 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 from sklearn.base import OutlierMixin
 from torch import Tensor
 
-from gsom.devices import make_generator
-from gsom.errors import InputError, SettingError, require_count, require_number
-from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
+from gsom.callbacks import Listener
+from gsom.devices import make_generator, resolve_device
+from gsom.errors import InputError, SettingError, require_count, require_flag, require_number
+from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_holder import MapHolder, stored
-from gsom.estimators.map_settings import require_flag
-from gsom.estimators.som import _MERGED_CELLS, _MERGED_ROWS, SOM
 from gsom.grid import CPU
-from gsom.maps.calibration import Calibration, Part, held_out_parts, weight_without
-from gsom.maps.rows import Batch, distinct
-from gsom.maps.strangeness import Strangeness
-from gsom.records import Listener
+from gsom.maps.rows import Batch
+from gsom.maps.tasks.anomaly_score import AnomalyScore
+from gsom.maps.tasks.detector import fit_detector
+from gsom.maps.train.driver import Fit
 from gsom.views.layers import feature_names
 
 _WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
@@ -26,9 +24,10 @@ _WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SOMAnomalyDetector(OutlierMixin, MapHolder):
-    """Learns normal rows, and flags the others. It takes every setting of `SOM`, and scales by default.
+    """Learns normal rows, and flags the others. It scales by default.
 
     Args:
+        {settings}
         false_alarm_rate: The share of fresh normal rows to flag.
         per_neuron: Measure each distance against its winner's own activation threshold, as the paper does.
 
@@ -62,48 +61,37 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         return self
 
     def _fit(self, table: Tensor, given: Tensor | None, listeners: Iterable[Listener]) -> None:
-        pool, weight = table, given
-        if len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // table.shape[1]):
-            scan(table, getattr(self, "feature_names_in_", None))
-            pool, weight = distinct(table, given)
-        weight = torch.ones(len(pool), dtype=torch.float64) if weight is None else weight.cpu()
-        generator, rate = make_generator(self.random_state, CPU), float(self.false_alarm_rate)
         per_neuron, followers = bool(self.per_neuron), [*listeners]
+        generator = make_generator(self.random_state, CPU)
         changes: dict[str, Any] = {"random_state": generator.initial_seed() % 2**63}
         changes |= {"drop_dead": True} if per_neuron else {}
-        parts = list(held_out_parts(weight, rate, generator))
-        counted = int(self._unscaled_space(table.shape[1]).feature_weights.count_nonzero())
-        calibration, strangest = Calibration(counted, rate, generator), -1.0
 
-        def train_without(part: Part, followed: bool) -> SOM:
-            left = weight_without(part, pool, weight)
-            if followed:
-                return self._train(pool, left, followers, **changes)[0]
-            return self._train(pool, left, **changes, log_dir=None, verbose=False)[0]
+        def train(rows: Tensor, weight: Tensor, followed: bool) -> Fit:
+            return self._train(rows, weight, followers if followed else None, **changes)
 
-        # A map of all rows would fit fresh ones better than those measured, so one of the measured is kept:
-        # the one that did not learn the strangest row as normal.
-        for part in parts:
-            som = train_without(part, followed=len(parts) == 1)
-            judge = Strangeness.of(som._map, per_neuron)
-            if (found := calibration.add(judge, som._rows(pool[part.rows], part.weight))) > strangest:
-                strangest, kept, self.som_, self._judge = found, part, som, judge
-        if len(parts) > 1 and (followers or self._listeners()):
-            self.som_ = train_without(kept, followed=True)
-            self._judge = Strangeness.of(self.som_._map, per_neuron)
-        self._limits = calibration.limits(
-            self._judge, self.som_._rows(pool, weight) if len(parts) > 1 else None
+        device, watched = resolve_device(self.device, table), bool(followers or self._listeners())
+        fit, self._scorer, self._limits = fit_detector(
+            table,
+            given,
+            self._names,
+            device,
+            train,
+            float(self.false_alarm_rate),
+            per_neuron,
+            generator,
+            watched,
         )
+        self._adopt(fit, **changes)
 
     def score_samples(self, X: Any) -> Any:
-        """Minus each row's strangeness over its limit: 0 is the most normal, and below -1 is an alarm."""
+        """Minus each row's anomaly score over its limit: 0 is the most normal, and below -1 is an alarm."""
 
         def score(batch: Batch) -> list[Tensor]:
-            found, compared = self._judge.measure(batch)
+            found, compared = self._scorer.measure(batch)
             return [found.div_(self._limits.to(found.device)[compared]).clamp_max_(_WORST).neg_()]
 
         table = self._table(X)
-        return like_input(self.som_._rows(table).gather(score)[0], X)
+        return like_input(self._rows(self.som_.map_, table).gather(score)[0], X)
 
     def decision_function(self, X: Any) -> Any:
         """The score less `offset_`: negative for an alarm."""
@@ -114,29 +102,29 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         return 2 * (self.decision_function(X) >= 0) - 1
 
     def explain(self, X: Any, top: int = 3) -> list[list[str]]:
-        """For each row, up to `top` features that make it unusual, strongest first. A gap is never named."""
+        """For each row, up to `top` features that make it unusual, strongest first."""
         require_count("top", top)
         table, count = self._table(X), min(top, self.n_features_in_)
 
         def strongest(batch: Batch) -> list[Tensor]:
-            share, feature = self._judge.shares(batch).topk(count)
+            share, feature = self._scorer.shares(batch).topk(count)
             return [feature.masked_fill_(share == 0, -1)]
 
         names = feature_names(self)
-        found = self.som_._rows(table).gather(strongest, table.shape[1])[0]
+        found = self._rows(self.som_.map_, table).gather(strongest, table.shape[1])[0]
         return [[names[feature] for feature in row if feature >= 0] for row in found.tolist()]
 
     def _state(self) -> dict[str, Any]:
-        own = {"remoteness": self._judge.remoteness, "unit": self._judge.unit, "limits": self._limits}
+        own = {"remoteness": self._scorer.remoteness, "unit": self._scorer.unit, "limits": self._limits}
         return {**super()._state(), **own, "offset": self.offset_}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         require_number("false_alarm_rate", self.false_alarm_rate, 0, 1, exclusive=True)
-        fitted, self.offset_ = self.som_._map, float(state["offset"])
-        self._judge = Strangeness(
+        fitted, self.offset_ = self.som_.map_, float(state["offset"])
+        self._scorer = AnomalyScore(
             fitted, *(stored(state, n, fitted.grid.size) for n in ("remoteness", "unit"))
         )
-        self._limits = stored(state, "limits", int(fitted.space.feature_weights.count_nonzero()) + 1)
-        if not ((self._limits > 0).all() and (self._judge.unit >= 0).all() and self._judge.unit.any()):
+        self._limits = stored(state, "limits", int(fitted.metric.feature_weights.count_nonzero()) + 1)
+        if not ((self._limits > 0).all() and (self._scorer.unit >= 0).all() and self._scorer.unit.any()):
             raise InputError("its alarm limits are not positive")

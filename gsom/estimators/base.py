@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import gsom
+from gsom.callbacks import Listener
 from gsom.errors import ModelFileError
 from gsom.io.atomic import PathLike
 from gsom.io.model_file import read_model, write_model
-from gsom.maps.genetics import Genetics
-from gsom.records import Listener
+from gsom.maps.genetic.settings import Genetics
 
 # These say how one machine runs a model. A file must not pick the device or the folder that others write to.
 _LOCAL_SETTINGS = ("device", "distributed", "log_dir", "verbose")
@@ -28,9 +28,13 @@ class Estimator(BaseEstimator):
     """
 
     def save(self, path: PathLike) -> None:
-        """Write the model file. An existing file is replaced only once the new one is complete."""
+        """Write the model file. An existing file is replaced only once the new one is complete.
+
+        Args:
+            path: The file to write.
+        """
         check_is_fitted(self)
-        write_model(path, self._to_tree())
+        write_model(path, self.to_tree())
 
     def _state(self) -> dict[str, Any]:
         raise TypeError(f"{type(self).__name__} cannot be saved")
@@ -39,14 +43,15 @@ class Estimator(BaseEstimator):
         """Tensors arrive as NumPy arrays. Raise ValueError if the parts do not fit together."""
         raise TypeError(f"{type(self).__name__} cannot be loaded")
 
-    def _saved_settings(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False)
-        return {name: _plain(settings[name]) for name in settings if name not in _LOCAL_SETTINGS}
+    def to_tree(self) -> dict[str, Any]:
+        """Give all that `save` writes.
 
-    def _to_tree(self) -> dict[str, Any]:
+        Returns:
+            A tree of dicts, lists, plain values and arrays.
+        """
         return {
             "kind": next(kind.__name__ for kind in type(self).__mro__ if kind.__name__ in gsom.__all__),
-            "settings": self._saved_settings(),
+            "settings": saved_settings(self.get_params(deep=False)),
             "features": getattr(self, "n_features_in_", None),
             "feature_names": getattr(self, "feature_names_in_", None),
             "metadata": getattr(self, "metadata_", {}),
@@ -79,7 +84,21 @@ class Estimator(BaseEstimator):
 
 
 def load(path: PathLike) -> Any:
-    """Open a model that `save` wrote, on any device. No code in the file is run."""
+    """Open a model that `save` wrote, on any device. No code in the file is run.
+
+    Args:
+        path: The model file.
+
+    Returns:
+        The fitted estimator, of the class that was saved.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gsom.SOM((1, 2)).fit([[0.0], [1.0]]).save(pathlib.Path(folder, "map.gsom"))
+        ...     gsom.load(pathlib.Path(folder, "map.gsom")).shape_
+        (1, 2)
+    """
     tree = read_model(path)
     try:
         model = from_tree(tree)
@@ -90,7 +109,7 @@ def load(path: PathLike) -> Any:
 
 
 def from_tree(tree: dict[str, Any]) -> Any:
-    """The inverse of `Estimator._to_tree`."""
+    """The inverse of `Estimator.to_tree`."""
     kind = getattr(gsom, tree["kind"]) if tree["kind"] in gsom.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Estimator)):
         raise ValueError(f"it holds a {tree['kind']!r}, which this gsom does not know")
@@ -105,11 +124,16 @@ def from_tree(tree: dict[str, Any]) -> Any:
     return estimator
 
 
+def saved_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a model file holds, as plain values."""
+    return {name: _plain(settings[name]) for name in settings if name not in _LOCAL_SETTINGS}
+
+
 def _plain(setting: Any) -> Any:
     if isinstance(setting, Genetics):
         return {"Genetics": dataclasses.asdict(setting)}
     if isinstance(setting, Estimator):
-        return {"Estimator": setting._to_tree()}
+        return {"Estimator": setting.to_tree()}
     if isinstance(setting, np.random.RandomState):
         return None
     return np.asarray(setting) if hasattr(setting, "to_numpy") else setting

@@ -9,6 +9,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from gsom.callbacks import Record, listening
 from gsom.devices import DeviceLike
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
 from gsom.estimators.fuzzy_base import LARGEST_VALUE, FuzzyEstimator
@@ -19,7 +20,6 @@ from gsom.fuzzy.rules import rules
 from gsom.fuzzy.state import Settings, State
 from gsom.fuzzy.stream import Readings
 from gsom.io.atomic import PathLike
-from gsom.records import Record, listening
 
 MAX_CLUSTERS = 1024
 _CHUNK_CELLS = 2**20  # converted to float64 at a time
@@ -48,13 +48,13 @@ class _Snapshot:
 
 
 class EvolvingFuzzyKohonen(FuzzyEstimator):
-    """Fuzzy clusters of a stream, in one pass and fixed memory. NaN is a gap. Nothing in it is random.
+    """Fuzzy clusters of a stream, in one pass and fixed memory. NaN is a missing value.
 
     Args:
         n_clusters: None lets clusters be added, split, merged and retired. A number fixes how many.
         max_clusters: The budget, when `n_clusters` is None.
         detail: The required quality. A cluster with no gap in it is still split if it is not round and the
-            split removes this share of the stream's scatter. 1 splits only at gaps.
+            split removes this share of the stream's scatter. 1 splits only at missing values.
         half_life: Rows after which a row counts half; a cluster that moves forgets faster, and one that is
             silent for twice as long retires, a light one sooner. None never forgets.
         membership: "cauchy", "gaussian", "triangular", or "auto" to learn which.
@@ -114,7 +114,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         with self._all_or_nothing():
             self.__dict__.pop("_snapshot", None)
             if not self._learn(X, None).any():
-                raise InputError("X has no values: every row is all gaps")
+                raise InputError("X has no values: every row is all missing")
             self.labels_ = self.predict(X)
         return self
 
@@ -127,7 +127,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
     def follow(self, X: Any) -> Readings:
         """`partial_fit`, and each row's cluster, typicality and drift signal from just before it was learned.
 
-        A row that is all gaps gets -1, NaN and NaN.
+        A row that is all missing gets -1, NaN and NaN.
         """
         parts: list[Readings] = []
         with self._all_or_nothing():
@@ -219,17 +219,17 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
                 tell = tell or stack.enter_context(listening(self._listeners(), None, shown))
                 tell(Record(state.rows, _Snapshot(state, settings).scalars()))
 
-            step, wanted = max(1, _CHUNK_CELLS // rows.shape[1]), self.log_dir is not None or self.verbose
+            step, query = max(1, _CHUNK_CELLS // rows.shape[1]), self.log_dir is not None or self.verbose
             for start in range(0, len(rows), step):
                 chunk, keep = rows[start : start + step], usable[start : start + step]
                 chunk = np.require(chunk if keep.all() else chunk[keep], np.float64, ["C", "W"])
-                state = stream.learn(state, chunk, settings, readings, log if wanted else None)
+                state = stream.learn(state, chunk, settings, readings, log if query else None)
         self._snapshot = _Snapshot(state, settings)
         self.__dict__.pop("labels_", None)
         return usable
 
     def _batch(self, X: Any, started: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The rows, and which are not all gaps."""
+        """The rows, and which are not all missing."""
         # The full check costs as much as learning 500 rows, so a batch that is plainly sound goes past it.
         if (
             started

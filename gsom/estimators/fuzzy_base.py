@@ -16,7 +16,8 @@ from torch import Tensor
 from gsom.devices import resolve_device
 from gsom.errors import InputError, SettingError, require_number
 from gsom.estimators.base import Estimator
-from gsom.estimators.inputs import as_table, like_input, scan
+from gsom.estimators.inputs import as_table, like_input
+from gsom.features.values import scan
 from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
 from gsom.kernels.fuzzy.torch_backend import chunk_rows, memberships
@@ -28,7 +29,7 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
     """A subclass gives `cluster_centers_`, `widths_` and `_function`. Results are float64, on X's device."""
 
     def predict(self, X: Any) -> Any:
-        """`(rows,)`: the cluster with the highest membership, or -1 for a row that is all gaps."""
+        """`(rows,)`: the cluster with the highest membership, or -1 for a row that is all missing."""
         return self._map(X, self._nearest)
 
     def predict_proba(self, X: Any) -> Any:
@@ -49,9 +50,9 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
 
     def validity(self, X: Any) -> c_means.Validity:
         """The objective, partition coefficients and Xie-Beni index of these centres on `X`."""
-        table, centres, gaps = self._against_centres(X)
+        table, centres, missing = self._against_centres(X)
         rows = self._in_own_units(table.to(centres.device))
-        weight = self._usable(rows, None) if gaps else None
+        weight = self._usable(rows, None) if missing else None
         return c_means.solve(rows, weight, centres, self._function.fuzzifier, steps=0).validity
 
     @property
@@ -93,23 +94,23 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         return table, self._in_own_units(centres), self._scan(table)
 
     def _scan(self, table: Tensor) -> bool:
-        """Whether there are gaps. Values that would overflow are refused."""
+        """Whether there are missing values. Values that would overflow are refused."""
         names = getattr(self, "feature_names_in_", None)
-        gaps = scan(table, names)
-        if table.dtype == torch.float64 and (gaps or max(map(abs, table.aminmax())) > LARGEST_VALUE):
+        missing = scan(table, names)
+        if table.dtype == torch.float64 and (missing or max(map(abs, table.aminmax())) > LARGEST_VALUE):
             for number, chunk in enumerate(table.split(step := max(1, 2**18 // table.shape[1]))):
                 for row, column in (chunk.abs() > LARGEST_VALUE).nonzero()[:1].tolist():
                     name = column if names is None else repr(str(names[column]))
                     place = f"row {number * step + row}, column {name}"
                     raise InputError(f"X has a value past the limit of {LARGEST_VALUE:g} in {place}")
-        return gaps
+        return missing
 
     @staticmethod
     def _usable(rows: Tensor, weight: Tensor | None) -> Tensor:
-        """The weights, with 0 for the rows that are all gaps."""
+        """The weights, with 0 for the rows that are all missing."""
         usable = ~rows.isnan().all(1) * (1.0 if weight is None else weight)
         if not usable.any():
-            raise InputError("X has no values: every row that counts is all gaps")
+            raise InputError("X has no values: every row that counts is all missing")
         return usable.double()
 
     def _given_fuzzifier(self) -> float | None:

@@ -9,21 +9,21 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from gsom.callbacks import Record, listening
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
-from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.errors import InputError, SettingError, require_count, require_flag, require_number
 from gsom.estimators.fuzzy_base import FuzzyEstimator
 from gsom.estimators.inputs import as_sample_weight, as_table
 from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
 from gsom.io.atomic import PathLike
-from gsom.records import Record, listening
 
 MAX_CLUSTERS = 4096
 _FIGURES = ("objective_", "partition_coefficient_", "modified_partition_coefficient_", "xie_beni_")
 
 
 class FuzzyCMeans(FuzzyEstimator):
-    """Fuzzy c-means: every row belongs to every cluster, by a share. NaN is a gap.
+    """Fuzzy c-means: every row belongs to every cluster, by a share. NaN is a missing value.
 
     Args:
         n_clusters: How many clusters.
@@ -76,7 +76,7 @@ class FuzzyCMeans(FuzzyEstimator):
         require_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         require_count("max_iter", self.max_iter)
         require_number("tol", self.tol)
-        require_choice("possibilistic", self.possibilistic, (False, True))
+        require_flag("possibilistic", self.possibilistic)
         fuzzifier, generator = self._given_fuzzifier(), make_generator(self.random_state, torch.device("cpu"))
         with self._all_or_nothing():
             rows, weight = self._training_rows(X, sample_weight)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_array, validate_data
 from torch import Tensor
 
 from gsom.errors import InputError
-from gsom.maps.space import as_floats
+from gsom.features.values import as_floats
 from gsom.spooling import blocks_of, spool
+from gsom.types import Array, Data
 
 MAX_FEATURES = 2**16
 _NATIVE_DTYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.int8, np.uint8]
-_SCAN_CELLS = 2**22
 
 
 def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int = 1) -> Tensor:
@@ -29,7 +29,7 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int =
     if not reset and needs_no_check(estimator, X):
         return _share(X)
     if isinstance(X, str | os.PathLike):
-        from gsom.estimators.table_answers import features_in_file
+        from gsom.estimators.files import features_in_file
 
         table = as_table(BaseEstimator(), features_in_file(estimator, X, training=reset), reset=True)
     elif _comes_in_batches(X):
@@ -66,21 +66,6 @@ def as_table(estimator: BaseEstimator, X: Any, *, reset: bool, least_rows: int =
     return table
 
 
-def scan(table: Tensor, names: Any = None) -> bool:
-    """Whether `table` has gaps (NaN). An infinity is refused by row and column, counted from 0."""
-    if not table.is_floating_point() or table.sum().isfinite():
-        return False
-    step, gaps = max(1, _SCAN_CELLS // table.shape[1]), False
-    for start in range(0, len(table), step):
-        chunk = table[start : start + step]
-        if not chunk.nansum().isfinite() and (found := chunk.isinf().nonzero()).numel():
-            row, column = found[0].tolist()
-            name = column if names is None else repr(str(names[column]))
-            raise InputError(f"X has an infinity in row {start + row}, column {name}")
-        gaps = gaps or bool(chunk.isnan().any())
-    return gaps
-
-
 def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
     """`(rows,)` float64 weights, none negative and not all zero."""
     if sample_weight is None or not rows:
@@ -102,9 +87,9 @@ def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
     return weight
 
 
-def like_input(result: Tensor, X: Any) -> Any:
+def like_input(result: Tensor, X: Data[Array]) -> Array:
     """A tensor on X's device if X is a tensor, else a NumPy array."""
-    return result.to(X.device) if isinstance(X, Tensor) else result.numpy(force=True)
+    return cast(Array, result.to(X.device) if isinstance(X, Tensor) else result.numpy(force=True))
 
 
 def needs_no_check(estimator: BaseEstimator, X: Any) -> bool:

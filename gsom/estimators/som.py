@@ -1,56 +1,78 @@
 """The self-organizing map."""
 
-import warnings
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Generic, NamedTuple, Self, Unpack, cast
 
+import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from gsom.devices import make_generator, reseed, resolve_device
-from gsom.errors import InputError, SettingError
-from gsom.estimators.clustered_map import ClusteredMap
-from gsom.estimators.inputs import as_sample_weight, as_table, like_input, scan
-from gsom.estimators.map_settings import as_numbers
-from gsom.estimators.resuming import resuming
-from gsom.grid import CPU
-from gsom.maps import drift
-from gsom.maps.conclusion import at_rest
+from gsom.callbacks import Listener
+from gsom.devices import resolve_device
+from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.estimators.inputs import as_sample_weight, as_table, like_input
+from gsom.estimators.map_estimator import MapEstimator
+from gsom.features.values import Names, scan
+from gsom.grid import CPU, Grid
+from gsom.maps import queries, statistics
+from gsom.maps.cluster.hierarchy import hierarchy, profiles
 from gsom.maps.fitted import FittedMap
-from gsom.maps.genetics import Genetics
-from gsom.maps.growth import grow
-from gsom.maps.journal import Journal
-from gsom.maps.rows import Rows, distinct, near
-from gsom.maps.scaling import centre_and_spread
-from gsom.maps.training import Training
-from gsom.records import Listener, listening
-from gsom.team import Team
-
-# Up to this size repeats are merged and rows sorted, so a weight of k equals k repeats, in any order.
-_MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
-_EXPECTED_STREAM = 400  # rows that `partial_fit` chooses the shape for, however small the first batch
+from gsom.maps.genetic.settings import Genetics
+from gsom.maps.rows import Rows
+from gsom.maps.scaling import SCALES
+from gsom.maps.tasks import imputation
+from gsom.maps.train.driver import Fit, update_map
+from gsom.maps.train.settings import MapOptions, as_numbers, grid_for, process_group, unscaled_metric
+from gsom.types import Array, Data, Values
 
 
-class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
-    """A genetic self-organizing map, on NumPy arrays, tensors and DataFrames. NaN is a gap.
-
-    By default it trains coarse to fine, revives its dead neurons genetically, and ends with a gradient
-    finish on error and topology. docs/som.md describes every setting.
+class Matches(NamedTuple, Generic[Array]):
+    """Three `(rows,)` arrays. A row with nothing to compare has -1, NaN and -1.
 
     Attributes:
-        weights_: `(rows * cols, features)` in the input's units; neuron = row * cols + col.
-        labels_: The winner of each row of the last `fit` or `partial_fit`. It is not saved.
-        history_: One dict of figures for each epoch. The last is the final map's, on all rows.
-
-    >>> from sklearn.datasets import load_iris
-    >>> X = load_iris().data
-    >>> som = SOM(shape=(5, 5)).fit(X)
-    >>> som.weights_.shape, som.predict(X).shape, som.dead_neurons(X)
-    ((25, 4), (150,), 0)
+        neuron: Each row's best matching unit (BMU).
+        distance: The distance to it.
+        runner_up: The second BMU.
     """
+
+    neuron: Array
+    distance: Array
+    runner_up: Array
+
+
+class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
+    """A genetic self-organizing map.
+
+    Rows may be a NumPy array, a tensor, a DataFrame, an iterable of batches or the path of a file. NaN is a
+    missing value. Results are tensors on the rows' device if the rows were a tensor, and else NumPy arrays.
+    A row's nearest neuron is its best matching unit (BMU). Neurons are numbered `row * cols + col`.
+
+    Args:
+        {settings}
+
+    Attributes:
+        labels_: `(rows,)` BMUs of the rows of the last `fit` or `partial_fit`. It is not saved.
+        history_: One dict of figures for each epoch. The last is the final map's, on all rows.
+        map_: The fitted map as the library's own functions take it.
+        metadata_: A free dict of plain values that is saved with the model.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X = load_iris().data
+        >>> som = SOM(shape=(5, 5)).fit(X)
+        >>> som.weights_.shape, som.predict(X).shape
+        ((25, 4), (150,))
+    """
+
+    map_: FittedMap
+    history_: list[dict[str, float]]
+    metadata_: dict[str, Any]
+
+    # Other ways to make a map
 
     @classmethod
     def published(
@@ -60,25 +82,41 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         strategy: str = "roulette",
         **settings: Any,
     ) -> Self:
-        """The method of Mahdi, Shyshatskyi et al. (2022). `settings` override any part of it."""
-        paper = {
-            "algorithm": "online",
-            "schedule": "published",
-            "scale": "unit",
-            "init": "sample",
-            "drop_dead": True,
-        }
-        return cls(shape, epochs=epochs, **{**paper, "genetic": Genetics.published(strategy), **settings})
+        """An unfitted map that follows the method of Mahdi, Shyshatskyi et al. (2022).
+
+        Args:
+            shape: `(rows, cols)` of the grid.
+            epochs: Passes over all rows.
+            strategy: How the approach to breeding is picked, as in `Genetics`.
+            **settings: Other settings of `SOM`, which override the method's own.
+
+        Returns:
+            The map, ready to `fit`.
+        """
+        method = {"algorithm": "online", "schedule": "published", "scale": "unit", "init": "sample"}
+        genetic = {"genetic": Genetics.published(strategy), "drop_dead": True}
+        return cls(shape, **{"epochs": epochs, **method, **genetic, **settings})
 
     @classmethod
-    def from_weights(cls, weights: Any, shape: tuple[int, int] | None = None, **settings: Any) -> Self:
-        """A ready map from `(neurons, features)` weights and their `shape`, or `(rows, cols, features)`."""
+    def from_weights(
+        cls, weights: Values, shape: tuple[int, int] | None = None, **settings: Unpack[MapOptions]
+    ) -> Self:
+        """A ready map from weights that were trained elsewhere.
+
+        Args:
+            weights: `(rows, cols, features)`, or `(neurons, features)` with a `shape`.
+            shape: `(rows, cols)` of the grid.
+            **settings: Other settings of `SOM`, such as `topology` and `metric`.
+
+        Returns:
+            A fitted map, which has seen no rows.
+        """
         given = as_numbers("weights", weights)
-        som = cls(shape or (tuple(given.shape[:2]) if given.ndim == 3 else None), **settings)  # type: ignore[arg-type]
+        som = cls(shape or ((given.shape[0], given.shape[1]) if given.ndim == 3 else None), **settings)
         if som.shape is None or given.ndim not in (2, 3) or not given.numel():
             raise SettingError("weights must be (rows, cols, features), or (neurons, features) with a shape")
         features = given.shape[-1]
-        grid, space = som._grid(1, features), som._unscaled_space(features)
+        grid, metric = grid_for(som, 1, features), unscaled_metric(som, features)
         if given.shape[:-1] not in (grid.shape, (grid.size,)):
             raise SettingError(
                 f"weights of shape {tuple(given.shape)} do not fit a {grid.rows} x {grid.cols} map"
@@ -86,139 +124,355 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusteredMap):
         if som.scale in ("standard", "robust"):
             raise SettingError(f"scale={som.scale!r} is learnt from data, which from_weights does not see")
         given = given.view(grid.size, features)
-        som._map = FittedMap(grid, space, given, given.new_zeros(grid.size), given, rows_seen=grid.size)
-        som.n_features_in_, som.history_, som.metadata_ = features, [], {}
-        return som
+        return som.adopt(
+            FittedMap(grid, metric, given, given.new_zeros(grid.size), given, rows_seen=grid.size)
+        )
 
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()
-    ) -> Self:
-        """Train on `(rows, features)`. `listeners` get a record after each epoch. `y` is ignored."""
-        with self._all_or_nothing():
-            with self._team(X).together():
-                table = self._training_table(X)
-                weight = as_sample_weight(sample_weight, len(table))
-            self.labels_ = like_input(self._fit(table, weight, listeners), X)
-            self.metadata_: dict[str, Any] = {}
+    def adopt(self, fitted: FittedMap, history: Sequence[dict[str, float]] = (), names: Names = None) -> Self:
+        """Become the estimator of a map that another part of gsom has trained.
+
+        Args:
+            fitted: The map, as in `map_`.
+            history: Its figures for each epoch.
+            names: The `(features,)` names of its columns, if they have any.
+
+        Returns:
+            This estimator, fitted.
+        """
+        self.map_, self.history_, self.metadata_ = fitted, list(history), {}
+        self.n_features_in_ = fitted.weights.shape[1]
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, sample_weight=sample_weight).labels_
+    # Training
+
+    def fit(
+        self, X: Data[Array], y: object = None, sample_weight: Values | None = None, *,
+        listeners: Iterable[Listener] = (),
+    ) -> Self:  # fmt: skip
+        """Train the map. A fit that fails changes nothing.
+
+        Args:
+            X: `(rows, features)` rows to learn from.
+            y: Ignored.
+            sample_weight: `(rows,)` weights. A weight of k counts as k repeats.
+            listeners: Each gets a record after every epoch.
+
+        Returns:
+            This estimator, fitted.
+        """
+        with self._all_or_nothing():
+            with process_group(self, X).together():
+                table = self._training_table(X)
+                weight = as_sample_weight(sample_weight, len(table))
+            self.metadata_ = {}
+            self._keep(self._train(table, weight, listeners), X)
+        return self
+
+    def fit_predict(self, X: Data[Array], y: object = None, sample_weight: Values | None = None) -> Array:
+        """Train the map, and give each row's BMU.
+
+        Args:
+            X: `(rows, features)` rows to learn from.
+            y: Ignored.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            `(rows,)` neuron numbers.
+        """
+        return cast(Array, self.fit(X, sample_weight=sample_weight).labels_)
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()
-    ) -> Self:
-        """Learn from one more batch of any size, forgetting over about `memory` rows.
+        self, X: Data[Array], y: object = None, sample_weight: Values | None = None, *,
+        listeners: Iterable[Listener] = (),
+    ) -> Self:  # fmt: skip
+        """Learn from one more batch, forgetting over about `memory` rows.
 
         Neurons keep their meaning once the map has seen as many rows as it has neurons.
+
+        Args:
+            X: `(rows, features)` batch of any size.
+            y: Ignored.
+            sample_weight: `(rows,)` weights.
+            listeners: Each gets a record of the batch.
+
+        Returns:
+            This estimator, fitted.
         """
         with self._all_or_nothing():
             if self.distributed:
                 raise SettingError("partial_fit follows one stream, so it cannot go with distributed=True")
-            first = not hasattr(self, "_map")
-            table = as_table(self, X, reset=first)
+            fitted = getattr(self, "map_", None)
+            table = as_table(self, X, reset=fitted is None)
             weight = as_sample_weight(sample_weight, len(table))
-            if first:
-                labels, self.metadata_ = self._fit(table, weight, listeners, least_rows=_EXPECTED_STREAM), {}
-            else:
-                labels = self._follow(table, weight, listeners)
-            self.labels_ = like_input(labels, X)
+            if fitted is None:
+                self.history_, self.metadata_ = [], {}
+            self._keep(self._train(table, weight, listeners, partial(update_map, fitted, self.history_)), X)
         return self
 
-    def _fit(
-        self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener], least_rows: int = 1
-    ) -> Tensor:
-        """Train, and give each row's winner."""
-        team, features = self._team(table), table.shape[1]
-        merged = team.alone and len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // features)
-        rows, followers = self._shard(table, weight, team, merged), list(listeners)
-        grid, budget = self._grid(max(rows.total, least_rows), features), self._budget(features)
-        followers = [*self._listeners(), *followers] if team.rank == 0 else followers
-        seed = make_generator(self.random_state, CPU).initial_seed()
-        with resuming(followers, self._saved_settings(), rows, seed) as saved:
-            generator = reseed(torch.Generator(rows.device), saved.seed, team.rank)
-            centre, spread = centre_and_spread(self.scale, rows, generator)
-            rows = rows.seen_in(replace(rows.space, centre=centre, spread=spread))
-            recipe = self._recipe(grid, rows.space)
-            budget = None if recipe.target_error is None else budget
-            with listening(
-                followers, None if budget else recipe.epoch_count(grid), self.get_params()
-            ) as tell:
-                journal = Journal(rows.space, tell if followers else None, saved.seed, saved.history)
-                journal.stage = saved.stage
-                if budget:
-                    trained = grow(rows, grid, recipe, budget, generator, journal, saved.training)
-                else:
-                    trained = Training.begin(rows, grid, recipe, generator, saved.training).run(journal)
-            self._map = replace(at_rest(trained, rows), rows_seen=len(table) if merged else rows.total)
-        self.history_, target = journal.history(), recipe.target_error
-        if target is not None and (error := float(trained.survey.mean_distance)) > target:
-            spent = f"the budget of {budget:,} neurons" if budget else "training"
-            message = f"{spent} ended before the target error {target:g}: the error is {error:g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self._winners(table) if merged else trained.labels[: len(table)]
+    def _keep(self, fit: Fit, X: Data[Array]) -> None:
+        self.map_, self.history_ = fit.map, fit.history
+        self.labels_: Any = like_input(fit.labels, X)
 
-    def _shard(self, table: Tensor, weight: Tensor | None, team: Team, merged: bool) -> Rows:
-        """The rows to train on, checked and not yet scaled."""
-        device, names = resolve_device(self.device, table), getattr(self, "feature_names_in_", None)
-        with team.together():
-            space = self._unscaled_space(table.shape[1]).to(device)
-            placed = table if merged else near(table, device)
-            gaps = scan(placed, names)
-        if merged:
-            placed, weight = distinct(table, weight)
-            placed = placed.to(device)
-        found = team.poll([gaps, table.shape[1], None if names is None else list(names)])
-        for rank, (_, count, its_names) in enumerate(found):
-            if count != found[0][1] or (its_names and found[0][2] and its_names != found[0][2]):
-                raise InputError(f"the {count} columns of rank {rank} are not the {found[0][1]} of rank 0")
-        rows = Rows(placed, weight, space, any(gaps for gaps, *_ in found), team)
-        self._require_values(rows)
-        return rows
+    # The fitted map
 
-    def _follow(self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener]) -> Tensor:
-        fitted, rows = self._map, self._rows(table, weight)
-        if drift.outgrown(fitted, len(table)):
-            shape, self.shape = self.shape, fitted.grid.shape
-            self._fit(*drift.with_remembered_rows(fitted, table, weight), listeners)
-            self.shape, self._map = shape, replace(self._map, rows_seen=fitted.rows_seen + len(table))
-            return self._winners(table)
-        generator = make_generator(self.random_state, rows.device)
-        generator.manual_seed((generator.initial_seed() + fitted.rows_seen) % 2**63)
-        followers = [*self._listeners(), *listeners]
-        with listening(followers, 1, self.get_params()) as tell:
-            journal = Journal(rows.space, tell if followers else None, 0, self.history_[1 - drift.HISTORY :])
-            recipe = self._recipe(fitted.grid, rows.space)
-            self._map, labels = drift.follow(fitted, rows, recipe, self.memory, generator, journal)
-        self.history_ = journal.history()
-        return labels
+    @property
+    def weights_(self) -> np.ndarray:
+        """`(neurons, features)` weights, in the input's units."""
+        return _read_only(self.map_.weights)
 
-    def _require_values(self, rows: Rows) -> None:
-        """A feature with no value at all would get a weight out of thin air."""
-        if not rows.total:
-            raise InputError("X has no rows, on any rank")
-        if not rows.gaps:
-            return
-        seen = torch.zeros(rows.table.shape[1], dtype=torch.bool, device=rows.device)
-        for batch in rows.batches():
-            seen |= (~batch.given.isnan()).any(0)
-            if seen.all():
-                break
-        if (seen := rows.team.max(seen.int())).all():
-            return
-        column = int(seen.argmin())
-        name = repr(str(self.feature_names_in_[column])) if hasattr(self, "feature_names_in_") else column
-        raise InputError(f"column {name} of X has no value at all, only gaps")
+    @property
+    def grid_(self) -> Grid:
+        """The grid, which knows where neurons lie and which of them touch."""
+        return self.map_.grid
+
+    @property
+    def shape_(self) -> tuple[int, int]:
+        """`(rows, cols)` of the grid."""
+        return self.map_.grid.shape
+
+    @property
+    def hits_(self) -> np.ndarray:
+        """`(neurons,)` weight of the training rows that each neuron won."""
+        return _read_only(self.map_.hits)
+
+    @property
+    def center_(self) -> np.ndarray:
+        """`(features,)` values that scaling subtracts."""
+        return _read_only(self.map_.metric.centre)
+
+    @property
+    def spread_(self) -> np.ndarray:
+        """`(features,)` values that scaling divides by."""
+        return _read_only(self.map_.metric.spread)
+
+    @property
+    def active_(self) -> np.ndarray:
+        """`(neurons,)` mask, False for those that `drop_dead` dropped."""
+        thresholds = self.map_.thresholds
+        return np.ones(self.grid_.size, bool) if thresholds is None else (thresholds >= 0).numpy()
+
+    @property
+    def thresholds_(self) -> np.ndarray | None:
+        """With `drop_dead`, each neuron's distance to its farthest training row; NaN if it was dropped."""
+        return None if self.map_.thresholds is None else _read_only(self.map_.thresholds)
+
+    def u_matrix(self) -> np.ndarray:
+        """The mean distance from each neuron to those adjacent. Ridges are borders between groups.
+
+        Returns:
+            `(rows, cols)` distances.
+        """
+        check_is_fitted(self)
+        return statistics.u_matrix(*self.map_.on(CPU)).view(self.shape_).numpy()
+
+    # Rows on the map
+
+    def predict(self, X: Data[Array]) -> Array:
+        """Find each row's BMU.
+
+        Args:
+            X: `(rows, features)` rows.
+
+        Returns:
+            `(rows,)` neuron numbers; -1 for a row with nothing to compare.
+        """
+        return like_input(queries.bmus(*self._with_rows(X)), X)
+
+    def match(self, X: Data[Array]) -> Matches[Array]:
+        """Find each row's two nearest neurons.
+
+        Args:
+            X: `(rows, features)` rows.
+
+        Returns:
+            Each row's BMU, the distance to it, and its second BMU.
+        """
+        return Matches(*(like_input(part, X) for part in queries.two_bmus(*self._with_rows(X))))
+
+    def transform(self, X: Data[Array]) -> Array:
+        """Measure the distance from each row to every neuron.
+
+        Args:
+            X: `(rows, features)` rows.
+
+        Returns:
+            `(rows, neurons)` distances, in float64 unless X is float32. A dropped neuron is at infinity.
+        """
+        return like_input(queries.distances(*self._with_rows(X)), X)
+
+    def recognizes(self, X: Data[Array]) -> Array:
+        """Say whether each row lies within its BMU's activation threshold. It needs `drop_dead=True`.
+
+        Args:
+            X: `(rows, features)` rows.
+
+        Returns:
+            `(rows,)` booleans.
+        """
+        return like_input(queries.recognized(*self._with_rows(X)), X)
+
+    def impute(self, X: Data[Array]) -> Any:
+        """Fill missing values from the neurons near each row. An empty row takes the mean.
+
+        Args:
+            X: `(rows, features)` rows.
+
+        Returns:
+            A filled copy of X: a DataFrame, a tensor or an array, as X was.
+        """
+        table = self._table(X)
+        scan(table, self._names)
+        error = self.history_[-1]["quantization_error"] if self.history_ else 0.0
+        filled = imputation.impute(self.map_, table, error, resolve_device(self.device, table))
+        if hasattr(X, "iloc"):
+            frame: Any = X
+            return type(frame)(filled.numpy(), index=frame.index, columns=frame.columns)
+        return like_input(filled, X)
+
+    def _with_rows(self, X: object, sample_weight: Values | None = None) -> tuple[FittedMap, Rows]:
+        table = self._table(X)
+        return self.map_, self._rows(self.map_, table, as_sample_weight(sample_weight, len(table)))
+
+    # Quality
+
+    def quality(self, X: Data[Array], sample_weight: Values | None = None) -> dict[str, float]:
+        """Measure the map on some rows, in one pass.
+
+        Args:
+            X: `(rows, features)` rows.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            "quantization_error", "topographic_error" and "dead_neurons".
+        """
+        return queries.quality(*self._with_rows(X, sample_weight))
+
+    def quantization_error(self, X: Data[Array], sample_weight: Values | None = None) -> float:
+        """Measure how closely the map fits some rows.
+
+        Args:
+            X: `(rows, features)` rows.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            The mean distance from a row to its BMU, after scaling.
+        """
+        return self.quality(X, sample_weight)["quantization_error"]
+
+    def topographic_error(self, X: Data[Array], sample_weight: Values | None = None) -> float:
+        """Measure how well the map keeps near rows together.
+
+        Args:
+            X: `(rows, features)` rows.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            The share of rows whose two nearest neurons are not adjacent.
+        """
+        return self.quality(X, sample_weight)["topographic_error"]
+
+    def dead_neurons(self, X: Data[Array], sample_weight: Values | None = None) -> int:
+        """Count the neurons that win no row.
+
+        Args:
+            X: `(rows, features)` rows.
+            sample_weight: `(rows,)` weights. A row of weight 0 does not count.
+
+        Returns:
+            How many neurons are no row's BMU.
+        """
+        return int(self.quality(X, sample_weight)["dead_neurons"])
+
+    def score(self, X: Data[Array], y: object = None, sample_weight: Values | None = None) -> float:
+        """Score the map for scikit-learn, where higher is better.
+
+        Args:
+            X: `(rows, features)` rows.
+            y: Ignored.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            Minus the quantization error.
+        """
+        return -self.quantization_error(X, sample_weight)
+
+    # Clusters
+
+    def clusters(self, n_clusters: int | None = None) -> np.ndarray:
+        """Group the neurons into clusters. It needs no training rows.
+
+        Args:
+            n_clusters: How many. None chooses the count.
+
+        Returns:
+            `(neurons,)` cluster numbers; 0 is the largest.
+        """
+        check_is_fitted(self)
+        if n_clusters is not None:
+            require_count("n_clusters", n_clusters, 1, self.grid_.size)
+        known = getattr(self, "_hierarchy", None)
+        if known is None or known[0] is not self.map_:
+            known = self._hierarchy = self.map_, hierarchy(self.map_)
+        return known[1].cut(n_clusters)
+
+    def predict_cluster(self, X: Data[Array], n_clusters: int | None = None) -> Array:
+        """Find the cluster of each row's BMU.
+
+        Args:
+            X: `(rows, features)` rows.
+            n_clusters: How many clusters. None chooses the count.
+
+        Returns:
+            `(rows,)` cluster numbers; -1 for a row with nothing to compare.
+        """
+        cluster = torch.from_numpy(np.append(self.clusters(n_clusters), -1))
+        bmus = queries.bmus(*self._with_rows(X))
+        return like_input(cluster.to(bmus.device)[bmus], X)
+
+    def cluster_profiles(self, n_clusters: int | None = None) -> dict[str, np.ndarray]:
+        """Say what the training rows of each cluster are like.
+
+        Args:
+            n_clusters: How many clusters. None chooses the count.
+
+        Returns:
+            "rows", their `(clusters,)` weight; "mean", `(clusters, features)` in the input's units; and
+            "contrast", how many standard deviations each mean lies from the overall mean.
+        """
+        cluster = self.clusters(n_clusters)
+        return profiles(self.map_, cluster)
+
+    # scikit-learn and the model file
 
     @property
     def _n_features_out(self) -> int:
-        return self._map.grid.size
+        return self.map_.grid.size
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def transform(self, X: Any) -> Any:
-        """`(rows, neurons)` distances, in float64 unless X is float32. A dropped neuron is at infinity."""
-        return like_input(self._distances(self._table(X)), X)
+    def _state(self) -> dict[str, Any]:
+        return {"map": self.map_.to_tree(), "history": self.history_}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        require_choice("scale", self.scale, SCALES)
+        self.map_, self.history_ = (
+            FittedMap.from_tree(state["map"]),
+            [dict(line) for line in state["history"]],
+        )
+        for line in self.history_:
+            for name in ("epoch", "quantization_error", "topographic_error", "dead_neurons"):
+                require_number(f"{name} in its history", line[name])
+        if self.map_.weights.shape[1] != self.n_features_in_:
+            raise InputError(f"its weights do not have {self.n_features_in_} features")
+
+
+def _read_only(tensor: Tensor) -> np.ndarray:
+    """The search keeps its own packed copy, which an edit in place would leave behind."""
+    array = tensor.numpy()
+    array.flags.writeable = False
+    return array

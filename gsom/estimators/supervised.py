@@ -1,6 +1,5 @@
 """Maps that predict a class or a value."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,25 +11,26 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 from torch import Tensor
 
+from gsom.callbacks import Listener
 from gsom.devices import make_generator
-from gsom.errors import InputError, require_choice
+from gsom.distributed import ProcessGroup
+from gsom.errors import InputError, require_flag
 from gsom.estimators.inputs import as_sample_weight, like_input
 from gsom.estimators.map_holder import MapHolder, stored
-from gsom.estimators.som import SOM
 from gsom.grid import CPU
-from gsom.maps import outputs
-from gsom.maps.sharpening import sharpen
-from gsom.records import Listener
-from gsom.team import Team
+from gsom.maps.tasks import outputs
+from gsom.maps.tasks.lvq import sharpen
+from gsom.maps.train.settings import grid_for, process_group
 
 MAX_ANSWERS = 2**27  # neurons x classes: 1 GiB of float64
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SOMClassifier(ClassifierMixin, MapHolder):
-    """A map whose neurons hold classes. A row takes the class of its winner. It takes every setting of `SOM`.
+    """A map whose neurons hold classes. A row takes the class of its winner.
 
     Args:
+        {settings}
         sharpen: Classify with a copy of the neurons that is moved to part the classes. `som_` stays as it is.
 
     Attributes:
@@ -49,28 +49,37 @@ class SOMClassifier(ClassifierMixin, MapHolder):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
         """Train on `(rows, features)` and `(rows,)` classes. `listeners` get a record after each epoch."""
         with self._all_or_nothing():
-            team = self._team(X)
-            with team.together():
-                require_choice("sharpen", self.sharpen, (False, True))
+            group = process_group(self, X)
+            with group.together():
+                require_flag("sharpen", self.sharpen)
                 table = self._training_table(X)
                 self.classes_, codes = _classes(_targets(self, y, len(table)))
                 weight = as_sample_weight(sample_weight, len(table))
-            if not team.alone:
-                self.classes_, codes = _among_all_classes(self.classes_, codes, team)
-            shape = self._grid(max(sum(team.poll(len(table))), 1), table.shape[1]).size, len(self.classes_)
+            if not group.alone:
+                self.classes_, codes = _among_all_classes(self.classes_, codes, group)
+            shape = (
+                grid_for(self, max(sum(group.all_gather_json(len(table))), 1), table.shape[1]).size,
+                len(self.classes_),
+            )
             if shape[0] * shape[1] > MAX_ANSWERS:
                 raise InputError(f"y has {shape[1]:,} classes: times the neurons, past {MAX_ANSWERS:,}")
 
-            def count_votes(winners: Tensor) -> Tensor:
-                return team.sum(outputs.class_votes(winners, codes, weight, self.som_.grid_.size, shape[1]))
+            def count_votes(bmus: Tensor) -> Tensor:
+                return group.all_reduce(
+                    outputs.class_votes(bmus, codes, weight, self.som_.grid_.size, shape[1])
+                )
 
-            self.som_, winners = self._train(table, weight, listeners)
-            self._sharpened, votes = self.som_, count_votes(winners)
+            fit = self._train(table, weight, listeners)
+            self._adopt(fit)
+            self._sharpened, votes = fit.map, count_votes(fit.labels)
             if self.sharpen:
-                rows, generator = self.som_._rows(table, weight, team), make_generator(self.random_state, CPU)
-                self._sharpened = self._moved(sharpen(self.som_._map, rows, codes, votes, generator))
-                votes = count_votes(self._sharpened._winners(table)[: len(table)])
-            self._shares, self.metadata_ = outputs.class_shares(self._sharpened._map, votes), {}
+                rows, generator = (
+                    self._rows(fit.map, table, weight, group),
+                    make_generator(self.random_state, CPU),
+                )
+                self._sharpened = replace(fit.map, weights=sharpen(fit.map, rows, codes, votes, generator))
+                votes = count_votes(self._bmus(self._sharpened, table)[: len(table)])
+            self._shares, self.metadata_ = outputs.class_shares(self._sharpened, votes), {}
         return self
 
     @property
@@ -79,14 +88,16 @@ class SOMClassifier(ClassifierMixin, MapHolder):
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row; the commonest class for a row with nothing to compare."""
-        winners = self._winners(X)
-        labels = self.classes_[self._shares.argmax(1).numpy()][winners.numpy(force=True)]
+        table = self._table(X)
+        bmus = self._bmus(self._sharpened, table)
+        labels = self.classes_[self._shares.argmax(1).numpy()][bmus.numpy(force=True)]
         return like_input(torch.from_numpy(labels), X) if labels.dtype.kind in "biuf" else labels
 
     def predict_proba(self, X: Any) -> Any:
         """`(rows, classes)` probabilities, in the order of `classes_`."""
-        winners = self._winners(X)
-        return like_input(self._shares.to(winners.device)[winners], X)
+        table = self._table(X)
+        bmus = self._bmus(self._sharpened, table)
+        return like_input(self._shares.to(bmus.device)[bmus], X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows classified right."""
@@ -94,29 +105,24 @@ class SOMClassifier(ClassifierMixin, MapHolder):
 
         return accuracy_score(_on_host(y), _on_host(self.predict(X)), sample_weight=_on_host(sample_weight))
 
-    def _moved(self, weights: Tensor) -> SOM:
-        som = copy.copy(self.som_)
-        som._map = replace(som._map, weights=weights)
-        return som
-
-    def _winners(self, X: Any) -> Tensor:
-        table = self._table(X)
-        self._sharpened.device = self.device
-        return self._sharpened._winners(table)
-
     def _state(self) -> dict[str, Any]:
-        own = {"classes": self.classes_, "shares": self._shares, "sharpened": self._sharpened._map.weights}
+        own = {"classes": self.classes_, "shares": self._shares, "sharpened": self._sharpened.weights}
         return {**super()._state(), **own}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         self.classes_ = np.ravel(state["classes"])
         self._shares = stored(state, "shares", self.som_.grid_.size + 1, len(self.classes_))
-        self._sharpened = self._moved(stored(state, "sharpened", *self.som_._map.weights.shape))
+        self._sharpened = replace(
+            self.som_.map_, weights=stored(state, "sharpened", *self.som_.weights_.shape)
+        )
 
 
 class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
-    """A map whose neurons hold values. A row takes the value of its winner. It takes every setting of `SOM`.
+    """A map whose neurons hold values. A row takes the value of its winner.
+
+    Args:
+        {settings}
 
     Attributes:
         som_: The map.
@@ -130,17 +136,18 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, listeners: Iterable[Listener] = ()) -> Self:
         """Train on `(rows, features)` and `(rows,)` or `(rows, outputs)` values."""
         with self._all_or_nothing():
-            team = self._team(X)
-            with team.together():
+            group = process_group(self, X)
+            with group.together():
                 table = self._training_table(X)
                 checks = {"ensure_2d": False, "ensure_min_samples": 0, "dtype": float, "input_name": "y"}
                 targets = torch.tensor(check_array(_targets(self, y, len(table)), **checks).copy())
                 weight = as_sample_weight(sample_weight, len(table))
-            if len({tuple(shape) for shape in team.poll(targets.shape[1:])}) > 1:
+            if len({tuple(shape) for shape in group.all_gather_json(targets.shape[1:])}) > 1:
                 raise InputError("y must have the same number of outputs on every rank")
-            self.som_, winners = self._train(table, weight, listeners)
+            fit = self._train(table, weight, listeners)
+            self._adopt(fit)
             columns = targets if targets.ndim == 2 else targets[:, None]
-            values = outputs.mean_values(self.som_._map, winners, columns, weight, team)
+            values = outputs.mean_values(fit.map, fit.labels, columns, weight, group)
             self._values, self.metadata_ = values.view(-1, *targets.shape[1:]), {}
         return self
 
@@ -150,8 +157,9 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, MapHolder):
 
     def predict(self, X: Any) -> Any:
         """The value of each row; the overall mean for a row with nothing to compare."""
-        winners = self._winners(X)
-        return like_input(self._values.to(winners.device)[winners], X)
+        table = self._table(X)
+        bmus = self._bmus(self.som_.map_, table)
+        return like_input(self._values.to(bmus.device)[bmus], X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance that the predictions explain."""
@@ -193,8 +201,8 @@ def _classes(y: np.ndarray) -> tuple[np.ndarray, Tensor]:
     return classes, torch.from_numpy(codes)
 
 
-def _among_all_classes(own: np.ndarray, codes: Tensor, team: Team) -> tuple[np.ndarray, Tensor]:
+def _among_all_classes(own: np.ndarray, codes: Tensor, group: ProcessGroup) -> tuple[np.ndarray, Tensor]:
     """The sorted classes of all ranks, and the place among them of each of this rank's rows."""
-    names = [name for shard in team.poll(own.tolist()) for name in shard]
+    names = [name for shard in group.all_gather_json(own.tolist()) for name in shard]
     classes, _ = _classes(np.array(names, object if any(isinstance(name, str) for name in names) else None))
     return classes, torch.from_numpy(np.searchsorted(classes, own))[codes]

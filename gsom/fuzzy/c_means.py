@@ -72,7 +72,7 @@ def solve(
             after_step(figures[0], move)
     sums, count = _sums(rows, weight, centres, fuzzifier, None), len(centres)
     objective, total = float(sums.error.sum()), float(len(rows) if weight is None else weight.sum())
-    crispness, gap = float(sums.crispness) / total, float(gaps(centres).min())
+    crispness, gap = float(sums.crispness) / total, float(missing(centres).min())
     validity = Validity(
         objective,
         crispness,
@@ -82,19 +82,21 @@ def solve(
     return Solution(centres, _widths(sums) if widths is None else widths, validity, taken, converged)
 
 
-def gaps(centres: Tensor) -> Tensor:
+def missing(centres: Tensor) -> Tensor:
     """`(clusters,)`: the squared distance from each centre to the next."""
     return squared_distances(centres, centres).fill_diagonal_(torch.inf).amin(1)
 
 
 def collapsed(solution: Solution) -> int:
     """How many centres all but lie on another. Real neighbours are at least width / features apart."""
-    return int((gaps(solution.centres) <= solution.widths * 0.1 / max(solution.centres.shape[1], 10)).sum())
+    return int(
+        (missing(solution.centres) <= solution.widths * 0.1 / max(solution.centres.shape[1], 10)).sum()
+    )
 
 
 def crowded(start: Tensor, centres: Tensor) -> bool:
     """Whether the closest centres have come within half of their first distance: a collapse has begun."""
-    return bool(gaps(centres).min() < gaps(start).min() / 4)
+    return bool(missing(centres).min() < missing(start).min() / 4)
 
 
 def seeds(rows: Tensor, weight: Tensor | None, count: int, generator: torch.Generator) -> Tensor:

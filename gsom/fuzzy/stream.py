@@ -53,13 +53,13 @@ def learn(
         if (state.units != 1).any():
             chunk = chunk / state.units
         period = max(1, (state.due - state.reviewed) // _BIRTHS)
-        winners, (ratios, drift) = run(
+        bmus, (ratios, drift) = run(
             "stream", "learn_rows", CPU, chunk, layer, state.rows, period, state.limits
         )
         if readings is not None:
-            readings.append(Readings(state.ids[winners], state.function(torch.tensor(ratios)).numpy(), drift))
-        rows = rows[len(winners) :]
-        state.rows += len(winners)
+            readings.append(Readings(state.ids[bmus], state.function(torch.tensor(ratios)).numpy(), drift))
+        rows = rows[len(bmus) :]
+        state.rows += len(bmus)
         if state.rows == state.due or layer.starts[-1] == len(layer.moments) or state.alarmed:
             state = review(state, settings)
             if after_review:

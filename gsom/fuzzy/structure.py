@@ -109,9 +109,9 @@ def are_clusters(pieces: np.ndarray, leaves: np.ndarray, homes: np.ndarray, prov
     passed = (mass * solid)[order].cumsum()
     wide = solid & ~proven & (widths > _HAZE_WIDTH * widths[order[passed.searchsorted(passed[-1] / 2)]])
     if wide.any():
-        gaps = squared_distances(pieces[wide, CENTRE], leaves[:, CENTRE])
-        gaps[wide.nonzero()[0][:, None] == homes] = np.inf
-        solid[wide] = gaps.min(1) > (1 + _HAZE_REACH / pieces.shape[2]) * widths[wide]
+        apart = squared_distances(pieces[wide, CENTRE], leaves[:, CENTRE])
+        apart[wide.nonzero()[0][:, None] == homes] = np.inf
+        solid[wide] = apart.min(1) > (1 + _HAZE_REACH / pieces.shape[2]) * widths[wide]
     return solid
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from gsom.errors import InputError, require_choice, require_count, require_number
 from gsom.ga import draws
 from gsom.ga.crossover import Children, blend, exchange, stretch_crossover
-from gsom.ga.draws import Dealer, Sigma
+from gsom.ga.draws import RandomStreams, Sigma
 from gsom.ga.encodings import Encoding, Reals
 from gsom.ga.mutation import gene_rate, mantissa_flip, mantissa_swap, require_sigma
 from gsom.ga.selection import rank, roulette, stochastic_universal
@@ -72,23 +72,23 @@ class Breeder:
         self._cross = self._pick("crossover", crossover, crossovers, self._cross_by)
         self._mutate = self._pick("mutation", mutation, mutations, self._mutate_by)
 
-    def dealer(self, seed: int, pool: Tensor) -> Dealer:
+    def streams(self, seed: int, pool: Tensor) -> RandomStreams:
         """The source of random numbers for a run on pools of this size."""
         widest = max(self._tournament_size, pool.shape[2] * max(self._mutation_rate, 1 / 64))
-        return Dealer(
+        return RandomStreams(
             seed, draws.generations_at_once(widest * pool.shape[:2].numel(), pool.device), pool.device
         )
 
-    def __call__(self, pool: Tensor, scores: Tensor, dealer: Dealer) -> Tensor:
+    def __call__(self, pool: Tensor, scores: Tensor, streams: RandomStreams) -> Tensor:
         searches, population = scores.shape
         pairs = (population + 1) // 2
-        parents = self._select(scores, 2 * pairs, dealer)
-        children = self._cross(pool, parents, dealer)
+        parents = self._select(scores, 2 * pairs, streams)
+        children = self._cross(pool, parents, streams)
         if self._crossover_rate < 1:
-            crossed = _chance((searches, pairs, 1), self._crossover_rate, dealer.generator("crossed"))
+            crossed = _chance((searches, pairs, 1), self._crossover_rate, streams.generator("crossed"))
             copies = take(pool, parents[:, :population])
             children = torch.where(crossed.repeat(1, 2, 1)[:, :population], children, copies)
-        return self._mutate(children, dealer) if self._mutation_rate > 0 else children
+        return self._mutate(children, streams) if self._mutation_rate > 0 else children
 
     def _pick(self, kind: str, choice: object, named: dict[str, Operator], wrap: Operator) -> Operator:
         """The operator called `choice`, the first one for None, or the user's own, made safe by `wrap`."""
@@ -98,51 +98,57 @@ class Breeder:
         require_choice(f"{kind} for {'reals' if self._reals else 'bits'}", choice, named)
         return named[str(choice)]
 
-    def _hold_tournaments(self, scores: Tensor, count: int, dealer: Dealer) -> Tensor:
+    def _hold_tournaments(self, scores: Tensor, count: int, streams: RandomStreams) -> Tensor:
         searches, population = scores.shape
-        contestants = dealer.deal(draws.integers, (searches, count, self._tournament_size), 0, population)
+        contestants = streams.deal(draws.integers, (searches, count, self._tournament_size), 0, population)
         return run("breeding", "winners", scores.device, scores, contestants)
 
-    def _select_by(self, select: Operator, scores: Tensor, count: int, dealer: Dealer) -> Tensor:
-        parents = select(scores, count, generator=dealer.generator("selection"))
+    def _select_by(self, select: Operator, scores: Tensor, count: int, streams: RandomStreams) -> Tensor:
+        parents = select(scores, count, generator=streams.generator("selection"))
         everyone = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
         _require_like("selection", parents, everyone[:, :1].expand(-1, count))
         return everyone.gather(1, parents)  # torch checks the indices; the kernels do not
 
     def _exchange(
-        self, kernel: str, draw: Operator, options: tuple, pool: Tensor, parents: Tensor, dealer: Dealer
+        self,
+        kernel: str,
+        draw: Operator,
+        options: tuple,
+        pool: Tensor,
+        parents: Tensor,
+        streams: RandomStreams,
     ) -> Tensor:
         searches, count = parents.shape
         return exchange(
-            kernel, pool, parents, dealer.deal(draw, (searches, count // 2), pool.shape[2], *options)
+            kernel, pool, parents, streams.deal(draw, (searches, count // 2), pool.shape[2], *options)
         )
 
-    def _cross_by(self, cross: PairOperator, pool: Tensor, parents: Tensor, dealer: Dealer) -> Tensor:
+    def _cross_by(self, cross: PairOperator, pool: Tensor, parents: Tensor, streams: RandomStreams) -> Tensor:
         first, second = take(pool, parents).chunk(2, dim=1)
-        child, sibling = cross(first, second, generator=dealer.generator("crossover"))
+        child, sibling = cross(first, second, generator=streams.generator("crossover"))
         _require_like("crossover", child, first)
         _require_like("crossover", sibling, first)
         return self._bounded(torch.cat([child, sibling[:, : pool.shape[1] - child.shape[1]]], dim=1))
 
-    def _mutate_sites(self, children: Tensor, dealer: Dealer) -> Tensor:
-        device, sites = children.device, dealer.deal(draws.sites, (), children.numel(), self._mutation_rate)
+    def _mutate_sites(self, children: Tensor, streams: RandomStreams) -> Tensor:
+        device, sites = children.device, streams.deal(draws.sites, (), children.numel(), self._mutation_rate)
         if self._reals:
-            steps = dealer.deal(draws.steps, sites.shape, self._sigma, children.dtype)
+            steps = streams.deal(draws.steps, sites.shape, self._sigma, children.dtype)
             run("breeding", "nudge", device, children, sites, steps, self._reals.limits(device))
         else:
             run("breeding", "flip", device, children.view(torch.uint8), sites)
         return children
 
-    def _mutate_by(self, mutate: Operator, children: Tensor, dealer: Dealer) -> Tensor:
-        mutants = mutate(children, generator=dealer.generator("mutation"))
+    def _mutate_by(self, mutate: Operator, children: Tensor, streams: RandomStreams) -> Tensor:
+        mutants = mutate(children, generator=streams.generator("mutation"))
         _require_like("mutation", mutants, children)
         return self._bounded(mutants)
 
-    def _mutate_some_by(self, mutate: Operator, children: Tensor, dealer: Dealer) -> Tensor:
+    def _mutate_some_by(self, mutate: Operator, children: Tensor, streams: RandomStreams) -> Tensor:
         """For operators that change one gene: hit as many chromosomes as the rate would hit genes."""
         searches, population, genes = children.shape
-        hit = _chance((searches, population, 1), self._mutation_rate * genes, dealer.generator("mutated"))
-        return torch.where(hit, self._mutate_by(mutate, children, dealer), children)
+        hit = _chance((searches, population, 1), self._mutation_rate * genes, streams.generator("mutated"))
+        return torch.where(hit, self._mutate_by(mutate, children, streams), children)
 
     def _bounded(self, children: Tensor) -> Tensor:
         children = children.detach().contiguous()

@@ -1,6 +1,6 @@
 """The random choices of the operators, as tables on the generator's device.
 
-Each function takes a leading `shape` first, so that `Dealer` can draw for many generations in one call.
+Each function takes a leading `shape` first, so that `RandomStreams` draws for many generations at once.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ def generations_at_once(cells: float, device: torch.device) -> int:
     return min(max(int((2**22 if device.type == "cuda" else 2**16) / cells), 1), 32)
 
 
-class Dealer:
+class RandomStreams:
     """The random numbers of a run. A generation's depend only on the seed and on its number.
 
     That is all that resuming needs. Tables are drawn `block` generations ahead, which spares a small
@@ -99,8 +99,8 @@ def sites(shape: Shape, length: int, rate: float, generator: Generator) -> Tenso
     Geometric gaps hit each place independently, at a cost that follows the number of hits.
     """
     shares = reals((*shape, most_sites(length, rate)), 0, 1, torch.float64, generator)
-    gaps = shares.log_().div_(math.log1p(-min(rate, math.nextafter(1, 0)))).ceil_()
-    return gaps.clamp_(1, length + 1).long().cumsum_(-1)
+    intervals = shares.log_().div_(math.log1p(-min(rate, math.nextafter(1, 0)))).ceil_()
+    return intervals.clamp_(1, length + 1).long().cumsum_(-1)
 
 
 def steps(shape: Shape, sigma: Sigma, dtype: torch.dtype, generator: Generator) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
+from gsom.callbacks import Listener, listening
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
 from gsom.errors import InputError, SettingError, require_count
 from gsom.ga.breeder import Breeder, Operator, PairOperator, take
@@ -18,7 +19,6 @@ from gsom.ga.result import FIGURES, Result, checked_state
 from gsom.ga.scoring import Fitness, score
 from gsom.ga.stopping import Stopping
 from gsom.ga.tracker import Tracker
-from gsom.records import Listener, listening
 
 _POPULATION = 256
 _CUDA_CHECK_EVERY = 8
@@ -131,12 +131,12 @@ def evolve(
             scores = score(fitness, encoding, pool, searches, batch_size)
             top, elite = _fittest(pool, scores, elites)
             tracker.add(pool, scores, top, elite)
-        dealer = breed.dealer(seed, pool)
+        streams = breed.streams(seed, pool)
         while not (reason := stopping.reason(tracker)):
             if tracker.generations % check_every == 0:
                 tracker.report(last=False)
-            dealer.generation = tracker.generations - 1
-            pool = breed(pool, scores, dealer)
+            streams.generation = tracker.generations - 1
+            pool = breed(pool, scores, streams)
             if elites:
                 pool.narrow(1, 0, elites).copy_(elite)
             scores = score(fitness, encoding, pool, searches, batch_size)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from gsom.callbacks import Record
 from gsom.ga.draws import generations_at_once
 from gsom.ga.encodings import Encoding, Reals
 from gsom.ga.result import FIGURES
-from gsom.records import Record
 
 _DIVERSITY_SAMPLE = 256
 

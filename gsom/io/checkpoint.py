@@ -4,10 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gsom.callbacks import Listener, Record
 from gsom.errors import ModelFileError
 from gsom.io.atomic import PathLike, require_writable
 from gsom.io.model_file import read_model, write_model
-from gsom.records import Listener, Record
 
 _SHARE_OF_THE_RUN = 0.1  # epochs are skipped while writing would take more
 

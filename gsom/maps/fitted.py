@@ -1,4 +1,4 @@
-"""A trained map at rest: everything that the model file holds, on the CPU and in the input's units."""
+"""A trained map: everything that the model file holds, on the CPU and in the input's units."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsom.errors import InputError, require_choice
+from gsom.errors import InputError
 from gsom.grid import Grid
-from gsom.kernels.search import METRICS, Codebook
-from gsom.maps.space import Space
+from gsom.kernels.search import Codebook
+from gsom.maps.metric import Metric
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,21 @@ class FittedMap:
     """
 
     grid: Grid
-    space: Space
+    metric: Metric
     weights: Tensor
     hits: Tensor
     means: Tensor
     thresholds: Tensor | None = None
     rows_seen: int = 0
-    _ready: dict[torch.device, tuple[Codebook, Space]] = field(default_factory=dict, init=False, repr=False)
+    _ready: dict[torch.device, tuple[Codebook, Metric]] = field(default_factory=dict, init=False, repr=False)
 
-    def on(self, device: torch.device) -> tuple[Codebook, Space]:
+    def on(self, device: torch.device) -> tuple[Codebook, Metric]:
         """The map ready to search on `device`, prepared once."""
         if device not in self._ready:
-            codebook = self.space.codebook(self.space.embed_weights(self.weights), self.grid)
+            codebook = self.metric.codebook(self.metric.embed_weights(self.weights), self.grid)
             kept = None if self.thresholds is None else (self.thresholds >= 0).nonzero()[:, 0].to(device)
-            moved = Codebook(codebook.weights.to(device), self.grid, codebook.ruler.to(device), kept)
-            self._ready[device] = moved, self.space.to(device)
+            moved = Codebook(codebook.weights.to(device), self.grid, codebook.metric.to(device), kept)
+            self._ready[device] = moved, self.metric.to(device)
         return self._ready[device]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -48,19 +48,19 @@ class FittedMap:
 
     def to_tree(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if name != "_ready"}
-        return {**own, "grid": vars(self.grid), "space": vars(self.space)}
+        metric = dict(vars(own.pop("metric")))
+        return {**own, "grid": vars(self.grid), "space": {"metric": metric.pop("name"), **metric}}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "FittedMap":
         """Checks every part, since the kernels trust the shapes that they are given."""
-        grid, space, features = Grid(**tree["grid"]), tree["space"], np.shape(tree["weights"])[-1]
-        require_choice("metric", space["metric"], METRICS)
-        vectors = {name: _checked(space, name, features) for name in ("centre", "spread", "feature_weights")}
+        grid, metric, features = Grid(**tree["grid"]), tree["space"], np.shape(tree["weights"])[-1]
+        vectors = {name: _checked(metric, name, features) for name in ("centre", "spread", "feature_weights")}
         if not ((vectors["spread"] > 0).all() and (vectors["feature_weights"] >= 0).all()):
             raise InputError("its scaling is not positive")
         fitted = cls(
             grid,
-            Space(space["metric"], unit_rows=bool(space["unit_rows"]), **vectors),
+            Metric(metric["metric"], unit_rows=bool(metric["unit_rows"]), **vectors),
             _checked(tree, "weights", grid.size, features),
             _checked(tree, "hits", grid.size),
             _checked(tree, "means", grid.size, features),

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gsom.maps.space import Space
+from gsom.distributed import ALONE, ProcessGroup
+from gsom.maps.metric import Metric
 from gsom.memory import free_bytes, on_disk, room_like, uploads
-from gsom.team import ALONE, Team
 
 _CPU_CELLS, _GPU_CELLS = 2**21, 2**26
 _CELLS_BESIDE_A_ROW = 24  # its match, and what the figures make of it
@@ -19,6 +19,7 @@ _SHARE_OF_FREE_MEMORY = 0.4
 _LEAST_CELLS = 2**18
 _BYTES_A_CELL = 32  # the most that work on a chunk holds at once
 _ALWAYS_IN_MEMORY = 2**27  # bytes of results
+_MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
 
 
 class Batch(NamedTuple):
@@ -27,33 +28,33 @@ class Batch(NamedTuple):
     values: Tensor
     weight: Tensor | None
     given: Tensor
-    gaps: bool
+    missing: bool
 
 
 class Rows:
-    """A `(rows, features)` table of any real dtype, anywhere, served on the device of `space`.
+    """A `(rows, features)` table of any real dtype, anywhere, served on the device of `metric`.
 
-    In a team it is this rank's shard. `total` and `mass` are the rows and the weight of all shards.
+    In a process group it is this rank's shard. `total` and `mass` are the rows and the weight of all shards.
     """
 
     def __init__(
-        self, table: Tensor, weight: Tensor | None, space: Space, gaps: bool, team: Team = ALONE
+        self, table: Tensor, weight: Tensor | None, metric: Metric, missing: bool, group: ProcessGroup = ALONE
     ) -> None:
         own = len(table), len(table) if weight is None else float(weight.sum())
-        self.total, self.mass = map(sum, zip(*team.poll(own), strict=True))
+        self.total, self.mass = map(sum, zip(*group.all_gather_json(own), strict=True))
         self._share = own[1] / self.mass if self.mass else 0.0
         if not len(table):
             # An empty shard takes part in every step, with one row that counts for nothing.
             table, weight = torch.full((1, table.shape[1]), torch.nan), torch.zeros(1, dtype=torch.float64)
-        self.table, self.space, self.gaps, self.team = table, space, gaps, team
-        self.device, self.weight = space.centre.device, None if weight is None else weight.to(table.device)
+        self.table, self.metric, self.missing, self.group = table, metric, missing, group
+        self.device, self.weight = metric.centre.device, None if weight is None else weight.to(table.device)
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def seen_in(self, space: Space) -> "Rows":
+    def seen_in(self, metric: Metric) -> "Rows":
         rows = copy.copy(self)
-        rows.space = space
+        rows.metric = metric
         vars(rows).pop("_whole", None)
         return rows
 
@@ -93,11 +94,11 @@ class Rows:
     def draw(self, count: int, generator: torch.Generator, *, on_each_rank: bool = False) -> Batch:
         """`count` rows, one from each equal share of the table's weight; or all, if there are no more.
 
-        In a team, each rank draws its share, or all `count` if `on_each_rank`, and weights even that out.
+        Each rank draws its share, or all `count` if `on_each_rank`, and weights even that out.
         """
         if count >= self.total or not self._share:
             return self._whole
-        if self.team.alone:
+        if self.group.alone:
             return self.batch_of(self._sample(count, generator), None)
         own = count if on_each_rank else math.ceil(count * self._share)
         if own >= len(self):
@@ -107,13 +108,16 @@ class Rows:
         return self.batch_of(self._sample(own, generator), weight)
 
     def mass_of(self, count: int) -> float:
-        """The weight of what `draw(count)` gives, over the whole team."""
+        """The weight of what `draw(count)` gives, over the whole process group."""
         return self.mass if count >= self.total else count
 
     def batch_of(self, given: Tensor, weight: Tensor | None) -> Batch:
         given = given.to(self.device)
         return Batch(
-            self.space.embed(given), weight if weight is None else weight.to(self.device), given, self.gaps
+            self.metric.embed(given),
+            weight if weight is None else weight.to(self.device),
+            given,
+            self.missing,
         )
 
     def _sample(self, count: int, generator: torch.Generator) -> Tensor:
@@ -151,6 +155,11 @@ def near(table: Tensor, device: torch.device) -> Tensor:
         fits = table.nbytes < _SHARE_OF_FREE_MEMORY * free_bytes(device)
         return table.to(device) if fits else table
     return table.to(device)
+
+
+def is_small(table: Tensor) -> bool:
+    """Whether to train on the `distinct` rows, so that a weight of k equals k repeats, in any order."""
+    return len(table) <= min(_MERGED_ROWS, _MERGED_CELLS // table.shape[1])
 
 
 def distinct(table: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor | None]:

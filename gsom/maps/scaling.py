@@ -1,11 +1,11 @@
-"""Finds each feature's centre and spread. Gaps are left out, and sample weights count as repeats."""
+"""Finds each feature's centre and spread. Missing values are left out, and weights count as repeats."""
 
 import torch
 from torch import Tensor
 
+from gsom.distributed import ProcessGroup
+from gsom.features.values import as_floats
 from gsom.maps.rows import Batch, Rows
-from gsom.maps.space import as_floats
-from gsom.team import Team
 
 SCALES = (None, "standard", "robust", "unit")
 _QUANTILE_CELLS = 2**22
@@ -15,11 +15,11 @@ _SUMMARY_LEVELS = 512  # quantiles that stand for a shard
 def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """Two `(features,)` float64 tensors. A feature that never varies gets spread 1."""
     if scale not in ("standard", "robust"):
-        return torch.zeros_like(rows.space.centre), torch.ones_like(rows.space.centre)
+        return torch.zeros_like(rows.metric.centre), torch.ones_like(rows.metric.centre)
     centre, spread = _moments(rows)
     if scale == "robust":
         sample = rows.draw(max(_QUANTILE_CELLS // len(centre), 4096), generator)
-        low, centre, high = _quartiles(sample, rows.team).to(rows.device)
+        low, centre, high = _quartiles(sample, rows.group).to(rows.device)
         # A feature that is mostly one value has no quartile range.
         spread = torch.where(high > low, high - low, spread)
     return centre.nan_to_num(), torch.where(spread > 0, spread, 1)
@@ -27,7 +27,7 @@ def centre_and_spread(scale: str | None, rows: Rows, generator: torch.Generator)
 
 def _moments(rows: Rows) -> tuple[Tensor, Tensor]:
     """Mean and standard deviation in one pass, around a value of the feature so that nothing cancels."""
-    origin = torch.full_like(rows.space.centre, torch.nan)
+    origin = torch.full_like(rows.metric.centre, torch.nan)
     mass, first, second = (torch.zeros_like(origin) for _ in range(3))
     for batch in rows.batches():
         values = as_floats(batch.given)
@@ -39,12 +39,12 @@ def _moments(rows: Rows) -> tuple[Tensor, Tensor]:
             origin = torch.where(origin.isnan(), known, origin)
         offsets = values - origin
         weight = offsets.new_ones(len(offsets)) if batch.weight is None else batch.weight
-        mass += weight @ (~offsets.isnan()).double() if batch.gaps else weight.sum()
+        mass += weight @ (~offsets.isnan()).double() if batch.missing else weight.sum()
         first += weight @ offsets.nan_to_num_()
         second += weight @ offsets.square_()
     mean = first / mass
     return _pooled(
-        *rows.team.stack(torch.stack([mass, origin + mean, second / mass - mean.square()])).unbind(1)
+        *rows.group.all_gather(torch.stack([mass, origin + mean, second / mass - mean.square()])).unbind(1)
     )
 
 
@@ -56,13 +56,13 @@ def _pooled(mass: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tenso
     return origin + shift, variance.clamp_min(0).sqrt()
 
 
-def _quartiles(sample: Batch, team: Team) -> Tensor:
+def _quartiles(sample: Batch, group: ProcessGroup) -> Tensor:
     values = sample.given.double().cpu()
     mass = (~values.isnan()).double() * (1 if sample.weight is None else sample.weight.cpu()[:, None])
-    if not team.alone:
+    if not group.alone:
         summary = _quantiles(values, mass, (torch.arange(_SUMMARY_LEVELS) + 0.5) / _SUMMARY_LEVELS)
-        mass = team.stack(mass.sum(0)).repeat_interleave(_SUMMARY_LEVELS, 0)
-        values = team.stack(summary).flatten(0, 1)
+        mass = group.all_gather(mass.sum(0)).repeat_interleave(_SUMMARY_LEVELS, 0)
+        values = group.all_gather(summary).flatten(0, 1)
     return _quantiles(values, mass, torch.tensor([0.25, 0.5, 0.75]))
 
 

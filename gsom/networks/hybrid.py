@@ -110,7 +110,9 @@ def genetic_start(
         **{"device": own.device, **tuned, **options},
     )
     if not result.best_fitness.max().isfinite():
-        raise InputError("the loss is NaN or infinite for every chromosome; look for gaps in the data")
+        raise InputError(
+            "the loss is NaN or infinite for every chromosome; look for missing values in the data"
+        )
     genome.write(result.best.reshape(-1, genome.genes)[result.best_fitness.argmax()])
     return result
 
@@ -161,7 +163,7 @@ def gradient_finish(
             best, lowest = torch.where(value < lowest, present, best), lowest.fmin(losses[-1])
         descent.zero_grad()
         if not lowest.isfinite():
-            raise InputError("the loss is NaN or infinite at every step; look for gaps in the data")
+            raise InputError("the loss is NaN or infinite at every step; look for missing values in the data")
     genome.write(best)
     return torch.stack(losses)
 

@@ -48,8 +48,8 @@ def instar_step(weights: Tensor, inputs: Tensor, outputs: Tensor, *, rate: float
 
 def outstar_step(weights: Tensor, inputs: Tensor, outputs: Tensor, *, rate: float) -> Tensor:
     """Δw = rate·x·(y - w): the weights out of an input tend to the mean output while it is active."""
-    wanted = _as_outputs("outputs", outputs, weights, inputs)
-    return instar_step(weights.mT, wanted, inputs, rate=rate).mT
+    query = _as_outputs("outputs", outputs, weights, inputs)
+    return instar_step(weights.mT, query, inputs, rate=rate).mT
 
 
 def _net(weights: Tensor, inputs: Tensor) -> Tensor:

@@ -33,11 +33,11 @@ def hits(model: Any, X: Any = None) -> Layer:
     som = map_of(model)
     if X is None:
         return raster.hits_layer(som.grid_, som.hits_)
-    return winner_hits(som, _array(som.predict(X)))
+    return bmu_hits(som, _array(som.predict(X)))
 
 
-def winner_hits(som: Any, winners: np.ndarray) -> Layer:
-    return raster.hits_layer(som.grid_, np.bincount(winners[winners >= 0], minlength=som.grid_.size))
+def bmu_hits(som: Any, bmus: np.ndarray) -> Layer:
+    return raster.hits_layer(som.grid_, np.bincount(bmus[bmus >= 0], minlength=som.grid_.size))
 
 
 def component(model: Any, feature: int | str) -> Layer:
@@ -78,11 +78,11 @@ def labels(model: Any, X: Any = None, y: Any = None) -> Layer:
     return raster.amount_layer("Values", som.grid_, model.neuron_values_.reshape(som.grid_.size, -1)[:, 0])
 
 
-def commonest_labels(som: Any, winners: np.ndarray, y: np.ndarray) -> Layer:
-    if y.shape != winners.shape:
-        raise InputError(f"y has shape {y.shape}, but X has {len(winners)} rows")
+def commonest_labels(som: Any, bmus: np.ndarray, y: np.ndarray) -> Layer:
+    if y.shape != bmus.shape:
+        raise InputError(f"y has shape {y.shape}, but X has {len(bmus)} rows")
     names, classes = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)
-    pairs, counts = np.unique((winners * len(names) + classes)[winners >= 0], return_counts=True)
+    pairs, counts = np.unique((bmus * len(names) + classes)[bmus >= 0], return_counts=True)
     pairs = pairs[np.argsort(-counts, kind="stable")]
     neurons, first = np.unique(pairs // len(names), return_index=True)
     commonest = np.ma.masked_all(som.grid_.size, names.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gsom.records import Listener, Record
+from gsom.callbacks import Listener, Record
 
 _SHORT_NAMES = {"quantization_error": "QE", "topographic_error": "TE", "dead_neurons": "dead"}
 _FIGURES_SHOWN = 3

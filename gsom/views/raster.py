@@ -134,7 +134,7 @@ def neuron_of_each_pixel(grid: Grid, pixels: int) -> np.ndarray:
     x, y = _pixel_centres(left, right, scale), _pixel_centres(top, bottom, scale)
     pitch = math.sqrt(grid.squared_row_pitch)
     # A pixel belongs to the nearest centre in the nearest even row, or to that in the nearest odd row.
-    neurons, gaps = [], []
+    neurons, distances = [], []
     for parity in (0, 1):
         shift = float(grid.coordinates(torch.tensor(parity * grid.cols))[1])
         row = 2 * np.rint((y / pitch - parity) / 2) + parity
@@ -142,8 +142,8 @@ def neuron_of_each_pixel(grid: Grid, pixels: int) -> np.ndarray:
         first = np.where((row >= 0) & (row < grid.rows), row * grid.cols, grid.size).astype(np.int32)
         along = np.where((col >= 0) & (col < grid.cols), col, grid.size).astype(np.int32)
         neurons.append(first[:, None] + along)
-        gaps.append(((y - row * pitch) ** 2, (x - shift - col) ** 2))
-    even_is_nearer = (gaps[0][0] - gaps[1][0])[:, None] <= gaps[1][1] - gaps[0][1]
+        distances.append(((y - row * pitch) ** 2, (x - shift - col) ** 2))
+    even_is_nearer = (distances[0][0] - distances[1][0])[:, None] <= distances[1][1] - distances[0][1]
     return np.minimum(np.where(even_is_nearer, *neurons), grid.size)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from gsom.records import Listener, MapPicture, Record
+from gsom.callbacks import Listener, MapPicture, Record
 from gsom.views import raster
 
 Event: Any = event_pb2.Event

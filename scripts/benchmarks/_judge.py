@@ -8,7 +8,7 @@ from torch import Tensor
 
 class Figures(NamedTuple):
     error: float
-    torn: float
+    topographic: float
     dead: int
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ import gsom
 from benchmarks._common import load_set, parser, print_header, print_machine, print_row
 from benchmarks._judge import figures, nearest_two
 from benchmarks.quality import SETS, Trial
-from gsom.maps.genetics import PUBLISHED_APPROACHES, STRATEGIES
+from gsom.maps.genetic.settings import PUBLISHED_APPROACHES, STRATEGIES
 
 PAPER_SETS, PAPER_ROWS, PAPER_SIDE = ("letter", "satellite", "segment"), 1000, 10
 REFERENCE_EPOCHS, MOST_EPOCHS, SLACK = 10, 14, 1.01

@@ -1,4 +1,4 @@
-"""Anomalies, classes, gaps and clusters on public sets, beside the usual alternatives."""
+"""Anomalies, classes, missing values and clusters on public sets, beside the usual alternatives."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -69,7 +69,7 @@ def false_alarms(folder: Path, device: str) -> None:
                 gsom.SOMAnomalyDetector(false_alarm_rate=rate, random_state=seed, device=device).fit(normal)
                 for rate in (0.01, 0.05)
             )
-            trials = (rare, fresh), (common, fresh), (common, with_gaps(fresh, 0.2))
+            trials = (rare, fresh), (common, fresh), (common, with_missing_values(fresh, 0.2))
             runs.append([100 * np.mean(model.predict(table) < 0) for model, table in trials])
         print_row(f"{rows:,}", *(mean_and_range(shares, 2) for shares in np.transpose(runs)))
 
@@ -116,13 +116,13 @@ def majority_vote(weights: np.ndarray, train: np.ndarray, known: np.ndarray, tes
 def imputation(folder: Path, device: str) -> None:
     print_header("10% missing", "error of column means", "error of impute", "ratio")
     for name, X, _ in real_sets(folder, "letter", "satellite", "segment", "mnist_5k", "nsl_kdd"):
-        holed = with_gaps(X, 0.1)
+        holed = with_missing_values(X, 0.1)
         fills = np.nanmean(holed, 0), gsom.SOM(device=device).fit(holed).impute(holed)
         plain, ours = (float(np.sqrt(np.square(fill - X)[np.isnan(holed)].mean())) for fill in fills)
         print_row(name, f"{plain:.3f}", f"{ours:.3f}", f"{ours / plain:.2f}")
 
 
-def gaps(folder: Path, device: str) -> None:
+def missing(folder: Path, device: str) -> None:
     tables = {
         name: load_set(folder, name)[0] for name in ("segment", "satellite", "letter", "mnist_5k", "nsl_kdd")
     }
@@ -130,7 +130,8 @@ def gaps(folder: Path, device: str) -> None:
     print_header("fit", "rows x features", "whole, s", "10% missing, s", "ratio")
     for name, X in tables.items():
         whole, holed = (
-            seconds(partial(gsom.SOM(device=device).fit, rows), 3) for rows in (X, with_gaps(X, 0.1))
+            seconds(partial(gsom.SOM(device=device).fit, rows), 3)
+            for rows in (X, with_missing_values(X, 0.1))
         )
         print_row(name, f"{len(X):,} x {X.shape[1]}", whole, holed, f"{holed / whole:.2f}")
 
@@ -154,7 +155,7 @@ def real_sets(folder: Path, *names: str) -> Iterator[tuple[str, np.ndarray, np.n
         yield name, *load_set(folder, name)
 
 
-def with_gaps(X: np.ndarray, share: float) -> np.ndarray:
+def with_missing_values(X: np.ndarray, share: float) -> np.ndarray:
     return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X).astype(X.dtype)
 
 
@@ -163,7 +164,9 @@ def mean_and_range(values: np.ndarray, digits: int) -> str:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (anomalies, false_alarms, classes, imputation, gaps, clusters)}
+    parts = {
+        part.__name__: part for part in (anomalies, false_alarms, classes, imputation, missing, clusters)
+    }
     options = parser(__doc__, data=True)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     given = options.parse_args()

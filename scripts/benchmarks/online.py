@@ -11,11 +11,12 @@ from minisom import MiniSom
 from benchmarks._common import load_set, parser, print_header, print_machine, print_row, seconds
 from gsom.devices import make_generator
 from gsom.grid import Grid
-from gsom.maps import online, published
-from gsom.maps.genetics import Genetics
-from gsom.maps.neighborhoods import strength
-from gsom.maps.online import Chunk, Comparison
-from gsom.maps.wheel import Wheel
+from gsom.maps.genetic.operator_selector import OperatorSelector
+from gsom.maps.genetic.settings import Genetics
+from gsom.maps.metric import Metric
+from gsom.maps.train import online, published
+from gsom.maps.train.neighborhoods import strength
+from gsom.maps.train.online import Chunk
 
 EPOCHS = 10
 SETS = ("letter", "satellite", "segment", "mnist_5k", "nsl_kdd", "sipu_a3", "fcps_chainlink")
@@ -23,13 +24,19 @@ SETS = ("letter", "satellite", "segment", "mnist_5k", "nsl_kdd", "sipu_a3", "fcp
 
 def train(weights: torch.Tensor, rows: torch.Tensor, grid: Grid, *, paper: bool = False) -> torch.Tensor:
     generator = make_generator(0, rows.device)
-    wheel = Wheel.start(Genetics.published(), rows.device, len(weights))
+    selector = OperatorSelector.start(Genetics.published(), rows.device, len(weights))
     schedule = published.Schedule() if paper else online.Schedule(partial(strength, "gaussian"))
-    step = partial(published.train_epoch, wheel=wheel, generator=generator) if paper else online.train_epoch
+    step = (
+        partial(published.train_epoch, selector=selector, generator=generator)
+        if paper
+        else online.train_epoch
+    )
     for epoch in range(EPOCHS):
         chunks = [Chunk(rows, order=torch.randperm(len(rows), generator=generator, device=rows.device))]
         stages = schedule.stages(grid, epoch, EPOCHS)
-        weights = step(weights, chunks, len(rows), grid, stages, Comparison(unit_length=paper))
+        weights = step(
+            weights, chunks, len(rows), grid, stages, Metric.unscaled(weights.shape[-1], unit_rows=paper)
+        )
     return weights
 
 

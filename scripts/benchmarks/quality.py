@@ -50,8 +50,15 @@ class Trial:
         unseen = figures(self.unseen, ours, self.side)
         return [
             mine.error / other.error,
-            unseen.error / np.interp(unseen.torn, *self.curve),
-            *(mine.torn, other.torn, mine.dead, other.dead, self.trust(ours), self.trust(theirs)),
+            unseen.error / np.interp(unseen.topographic, *self.curve),
+            *(
+                mine.topographic,
+                other.topographic,
+                mine.dead,
+                other.dead,
+                self.trust(ours),
+                self.trust(theirs),
+            ),
         ]
 
 

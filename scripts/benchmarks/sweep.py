@@ -38,7 +38,7 @@ CASES = {
     "toroidal": Case(settings={"toroidal": True}),
     **{name: Case(settings={"metric": name}) for name in ("cosine", "manhattan", "chebyshev")},
     "bubble": Case(settings={"neighborhood": "bubble"}),
-    "10% gaps": Case(change=holed),
+    "10% missing values": Case(change=holed),
     "sample weights": Case(weighted=True),
     "float64": Case(change=torch.Tensor.double),
     "2 features": Case(features=2),
@@ -52,7 +52,7 @@ CASES = {
 
 
 def compare(name: str, case: Case, device: str) -> None:
-    """fastersom has no hexagons, torus, bubble, gaps, weights or Chebyshev, so it does the plain job."""
+    """fastersom has no hexagons, torus, bubble, NaN, weights or Chebyshev, so it does the plain job."""
     whole = curved_clusters(case.rows, case.features, device, seed=7)
     rows, metric = case.change(whole), case.settings.get("metric", "euclidean")
     weight = whole[:, 0].abs() if case.weighted else None
@@ -80,7 +80,7 @@ def one_row(device: str) -> None:
     rows = curved_clusters(5000, 24, "cpu").numpy()
     ours, mini, row = gsom.SOM((32, 32), device=device).fit(rows), MiniSom(32, 32, 24), rows[:1]
     theirs = fastersom.SOM.from_weights(ours.weights_.astype(np.float32), 32, 32, device=device)
-    calls = partial(ours.predict, row), partial(theirs.predict, row), partial(mini.winner, row[0])
+    calls = partial(ours.predict, row), partial(theirs.predict, row), partial(mini.bmu, row[0])
     print_header("one row of 24 features, 32²", "gsom", "fastersom", "MiniSom")
     print_row("predict, µs", *(f"{1e6 * seconds(call, 500):.0f}" for call in calls))
 
@@ -98,7 +98,7 @@ def methods(device: str) -> None:
             "`predict`": partial(som.predict, X),
             "`quality`": partial(som.quality, X),
             "`transform`, at most 10,000 rows": partial(som.transform, some),
-            "`impute`, 10% gaps": partial(som.impute, gappy),
+            "`impute`, 10% missing values": partial(som.impute, gappy),
             "`partial_fit`, 1,000 rows": partial(gsom.SOM(device=device).fit(X).partial_fit, X[:1000]),
             "`clusters`, the first call": lambda som=som: copy.copy(som).clusters(),
             "`SOMClassifier.fit`": partial(gsom.SOMClassifier(device=device).fit, X, y),

@@ -14,8 +14,8 @@ from sklearn.datasets import make_blobs
 
 import gsom
 from benchmarks._common import parser, print_header, print_machine, print_row, seconds
+from gsom.callbacks import Listener, Record
 from gsom.io.table_output import write_table
-from gsom.records import Listener, Record
 
 
 def python(*arguments: object, folder: Path | None = None, repeats: int = 1) -> float:

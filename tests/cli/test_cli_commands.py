@@ -78,7 +78,7 @@ def test_a_model_from_python_answers_too(gsom_says, iris, predict):
         np.testing.assert_array_equal(predict(options="--id id")["neuron"], som.predict(X))
 
 
-def test_gaps_keep_their_rows_and_can_be_filled(gsom_says, iris, predict):
+def test_missing_values_keep_their_rows_and_can_be_filled(gsom_says, iris, predict):
     gsom_says(TRAIN)
     gappy = iris.rename(columns={"id": "Row"})
     gappy.loc[0, "petal"] = gappy.loc[1, FEATURES] = np.nan
@@ -111,7 +111,7 @@ def test_a_label_of_numbers_is_read_sensibly_and_can_be_overridden(gsom_says, ir
 
 
 def test_a_word_among_the_values_to_predict_is_a_mistake_unless_they_are_classes(gsom_says, iris):
-    iris.assign(price=[*range(100, 174), "ask"] * 2).to_csv("iris.csv", index=False)
+    iris.assign(penalty=[*range(100, 174), "ask"] * 2).to_csv("iris.csv", index=False)
     assert "row 75 (line 76), column 'price' holds 'ask'" in gsom_says(f"{TRAIN} --label price", fails=True)
     assert "75 classes" in gsom_says(f"{TRAIN} --label price --task classify")
 

@@ -89,7 +89,7 @@ def test_units_make_no_difference(device, factor, shift):
     np.testing.assert_allclose((model.cluster_centers_ - shift) / factor, CENTRES, atol=1e-5)
 
 
-def test_gaps_do_not_pull_towards_zero(device):
+def test_missing_values_do_not_pull_towards_zero(device):
     rows = IRIS + 1000
     rows[np.random.default_rng(0).random(rows.shape) < 0.15] = rows[7] = np.nan
     model = FuzzyCMeans(3, device=device).fit(rows)

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gsom import ga
+from gsom.callbacks import Listener
 from gsom.errors import GsomError, InputError
-from gsom.records import Listener
 from gsom.views import ProgressBar, TensorBoard
 
 SELECTIONS = ["tournament", "roulette", "stochastic_universal", "rank"]

@@ -97,7 +97,7 @@ def test_tables_without_column_names_keep_their_first_row(read, content):
     np.testing.assert_array_equal(read(content).features, [[1.5, 20], [3, 4.5]])
 
 
-def test_gaps_in_the_first_row_do_not_make_it_a_header(read):
+def test_missing_values_in_the_first_row_do_not_make_it_a_header(read):
     np.testing.assert_array_equal(read("NA,?\n1,2\n3,5\n").features, [[np.nan, np.nan], [1, 2], [3, 5]])
 
 
@@ -156,7 +156,7 @@ def test_a_decimal_comma_far_down_the_file(read):
     assert read("a;b\n" + "1;2\n" * 500 + "3;4,5\n").features[-1].tolist() == [3, 4.5]
 
 
-def test_a_row_of_gaps_keeps_its_place_when_no_id_could_find_it(read):
+def test_a_row_of_missing_values_keeps_its_place_when_no_id_could_find_it(read):
     np.testing.assert_array_equal(read("a,b\n1,2\n,\n3,4\n,\n").features, [[1, 2], [np.nan] * 2, [3, 4]])
 
 

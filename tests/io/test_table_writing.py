@@ -37,7 +37,7 @@ def test_text_does_not_run_as_a_formula(tmp_path):
     assert cells == ["'=name", *(f"'{text}" for text in formulas), *harmless]
 
 
-def test_a_long_column_of_digits_and_gaps_stays_text(tmp_path):
+def test_a_long_column_of_digits_and_missing_values_stays_text(tmp_path):
     ids = np.array([""] * 5000 + ["0012"], object)
     write_table(path := tmp_path / "t.csv", {"id": ids, "n": np.arange(5001)})
     assert path.read_text().splitlines()[-2:] == [",4999", "0012,5000"]

@@ -7,25 +7,25 @@ import torch
 
 from gsom.grid import Grid
 from gsom.kernels import backends
-from gsom.kernels.search import METRICS, Codebook, Ruler, Wanted, distances, search, sum_pulls
+from gsom.kernels.search import METRICS, Codebook, PackedMetric, Query, distances, search, sum_pulls
 
 
 def codebook_of(W, shape, device, metric="euclidean", stretch=None):
     weights = torch.tensor(W, dtype=torch.float64, device=device)
     stretch = torch.ones_like(weights[0]) if stretch is None else torch.tensor(stretch, device=device)
-    return Codebook(weights, Grid(*shape), Ruler.around(weights, metric, stretch))
+    return Codebook(weights, Grid(*shape), PackedMetric.around(weights, metric, stretch))
 
 
-def assert_matches(X, W, shape, device, wanted, metric="euclidean"):
-    gaps = bool(np.isnan(X).any())
-    match = search(torch.tensor(X, device=device), codebook_of(W, shape, device, metric), wanted, gaps)
+def assert_matches(X, W, shape, device, query, metric="euclidean"):
+    missing = bool(np.isnan(X).any())
+    match = search(torch.tensor(X, device=device), codebook_of(W, shape, device, metric), query, missing)
     neuron, distance = (part.numpy(force=True) for part in match)
     table = reference.distances(X, W, metric)
     table = np.sqrt(2 * table) if metric == "cosine" else table
     table[np.isnan(X).all(1)] = np.inf
     others = np.arange(len(W)) != neuron[:, :1]
     around = reference.touching(neuron[:, :1], np.arange(len(W)), shape[1])
-    allowed = {1: [True], 2: [True, others], 3: [True, around, others & ~around]}[wanted]
+    allowed = {1: [True], 2: [True, others], 3: [True, around, others & ~around]}[query]
     for slot, among in enumerate(allowed):
         choices = np.where(among, table, np.inf)
         np.testing.assert_allclose(
@@ -40,17 +40,17 @@ def assert_matches(X, W, shape, device, wanted, metric="euclidean"):
     return neuron
 
 
-@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
-def test_each_metric_finds_the_brute_force_neurons(backend_device, metric, gaps):
+def test_each_metric_finds_the_brute_force_neurons(backend_device, metric, missing):
     rng = np.random.default_rng(1)
     X, W = rng.normal(size=(70, 7)), rng.normal(size=(77, 7))
     if metric == "cosine":
         X, W = (v / np.linalg.norm(v, axis=1, keepdims=True) for v in (X, W))
-    if gaps:
+    if missing:
         X[:, 2:][rng.random((70, 5)) < 0.3] = np.nan
-    for wanted in Wanted:
-        assert_matches(X, W, (7, 11), backend_device, wanted, metric)
+    for query in Query:
+        assert_matches(X, W, (7, 11), backend_device, query, metric)
 
 
 @pytest.mark.parametrize(
@@ -64,14 +64,14 @@ def test_any_size(backend_device, rows, features, shape):
         rng.normal(size=(rows, features)).astype(np.float32),
         rng.normal(size=(shape[0] * shape[1], features)),
     )
-    assert_matches(X, W, shape, backend_device, Wanted.RIVALS if features < 1000 else Wanted.RUNNER_UP)
+    assert_matches(X, W, shape, backend_device, Query.RIVALS if features < 1000 else Query.TWO_BMUS)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("name", reference.awkward_tables(1, 1))
 def test_awkward_numbers(backend_device, name, metric):
     table = reference.awkward_tables(96, 5)[name]
-    assert_matches(table[80:], table[:80], (8, 10), backend_device, Wanted.RUNNER_UP, metric)
+    assert_matches(table[80:], table[:80], (8, 10), backend_device, Query.TWO_BMUS, metric)
 
 
 def test_near_ties_are_settled_exactly(backend_device):
@@ -80,25 +80,25 @@ def test_near_ties_are_settled_exactly(backend_device):
     first = rng.integers(100, size=60)
     second = np.argsort(reference.distances(W[first], W), 1)[:, 1]
     X = W[first] + (W[second] - W[first]) * (0.5 + rng.choice([-1e-7, 1e-7], (60, 1)))
-    assert_matches(X, W, (10, 10), backend_device, Wanted.WINNER)
+    assert_matches(X, W, (10, 10), backend_device, Query.BMU)
 
 
 def test_ties_go_to_the_lowest_neuron(backend_device):
     table = reference.awkward_tables(220, 3)["small integers"]
-    neuron = assert_matches(table[200:], table[:200], (10, 20), backend_device, Wanted.WINNER)
+    neuron = assert_matches(table[200:], table[:200], (10, 20), backend_device, Query.BMU)
     np.testing.assert_array_equal(neuron[:, 0], reference.distances(table[200:], table[:200]).argmin(1))
 
 
 def test_rows_far_beyond_the_map(backend_device):
     W = np.random.default_rng(3).normal(size=(12, 4))
     X = np.array([[1e7, 0, 0, 0], [0, -1e25, 0, 0], [1e-30, 0, 0, 0]], np.float32)
-    assert_matches(X, W, (3, 4), backend_device, Wanted.RUNNER_UP)
+    assert_matches(X, W, (3, 4), backend_device, Query.TWO_BMUS)
 
 
 def test_a_row_with_nothing_to_compare_has_no_winner(backend_device):
     codebook = codebook_of([[0, 0], [1, 9], [2, 0]], (1, 3), backend_device, stretch=np.array([3.0, 0]))
     rows = torch.tensor([[np.nan, np.nan], [np.nan, 5], [1.2, 0]], dtype=torch.float64, device=backend_device)
-    match = search(rows, codebook, Wanted.RUNNER_UP, True)
+    match = search(rows, codebook, Query.TWO_BMUS, True)
     assert match.neuron.tolist() == [[-1, -1], [-1, -1], [1, 2]]
     assert match.distance[2].tolist() == pytest.approx([0.6, 2.4])
 
@@ -116,12 +116,12 @@ def test_the_table_of_distances(device, name):
 
 
 @pytest.mark.parametrize(
-    ("features", "gaps", "weighted"), [(1, False, False), (19, True, True), (40, False, True)]
+    ("features", "missing", "weighted"), [(1, False, False), (19, True, True), (40, False, True)]
 )
-def test_sums(backend_device, features, gaps, weighted):
+def test_sums(backend_device, features, missing, weighted):
     rng = np.random.default_rng(4)
     X, W = rng.normal(1e6, 1, (150, features)), rng.normal(1e6, 1, (9, features))
-    X[rng.random(X.shape) < 0.2 * gaps] = np.nan
+    X[rng.random(X.shape) < 0.2 * missing] = np.nan
     neuron, strength = (
         rng.integers(-1, 8, (150, 3)),
         rng.normal(size=(150, 3)) if weighted else np.ones((150, 3)),
@@ -134,8 +134,8 @@ def test_sums(backend_device, features, gaps, weighted):
     rows, weights, neuron, strength = (
         torch.tensor(v, device=backend_device) for v in (X, W, neuron, strength)
     )
-    sums = sum_pulls(rows, weights, neuron, strength if weighted else None, gaps)
-    np.testing.assert_allclose(sums.cpu(), expected[:, : None if gaps else features + 1], atol=1e-9)
+    sums = sum_pulls(rows, weights, neuron, strength if weighted else None, missing)
+    np.testing.assert_allclose(sums.cpu(), expected[:, : None if missing else features + 1], atol=1e-9)
 
 
 def test_a_kernel_that_cannot_build_warns_once_and_falls_back(monkeypatch, recwarn):
@@ -147,24 +147,22 @@ def test_a_kernel_that_cannot_build_warns_once_and_falls_back(monkeypatch, recwa
     monkeypatch.setattr("gsom.kernels.search.numba_backend.search", refuse)
     table = reference.blobs(40, 3)
     for _ in range(2):
-        assert_matches(table[9:], table[:9], (3, 3), "cpu", Wanted.WINNER)
+        assert_matches(table[9:], table[:9], (3, 3), "cpu", Query.BMU)
     assert ["no compiler" in str(warning.message) for warning in recwarn] == [True]
 
 
 def test_new_sizes_do_not_recompile_on_the_cpu():
     from gsom.kernels.search import numba_backend
 
-    assert_matches(reference.blobs(9, 2), reference.blobs(4, 2), (2, 2), "cpu", Wanted.WINNER)
+    assert_matches(reference.blobs(9, 2), reference.blobs(4, 2), (2, 2), "cpu", Query.BMU)
     before = len(numba_backend._search.signatures)
-    assert_matches(
-        reference.blobs(50, 33), reference.blobs(30, 33), (5, 6), "cpu", Wanted.RIVALS, "manhattan"
-    )
+    assert_matches(reference.blobs(50, 33), reference.blobs(30, 33), (5, 6), "cpu", Query.RIVALS, "manhattan")
     assert len(numba_backend._search.signatures) == before > 0
 
 
 def test_no_rows_give_no_matches(backend_device):
     rows = torch.empty(0, 3, device=backend_device)
-    match = search(rows, codebook_of(np.eye(3), (1, 3), backend_device), Wanted.RUNNER_UP, False)
+    match = search(rows, codebook_of(np.eye(3), (1, 3), backend_device), Query.TWO_BMUS, False)
     assert match.neuron.shape == match.distance.shape == (0, 2)
 
 
@@ -184,9 +182,9 @@ def test_skipping_far_patches_changes_no_answer(monkeypatch, shape, metric):
     X = W[rng.integers(len(W), size=600)] + rng.normal(size=(600, 5)) * rng.choice([0, 0.3, 5, 1e4], (600, 1))
     holed = np.where(rng.random(X.shape) < 0.3, np.nan, X)
     holed[7] = np.nan
-    for wanted in Wanted:
-        assert_matches(X, W, shape, "cpu", wanted, metric)
-        assert_matches(holed, W, shape, "cpu", wanted, metric)
+    for query in Query:
+        assert_matches(X, W, shape, "cpu", query, metric)
+        assert_matches(holed, W, shape, "cpu", query, metric)
 
 
 @pytest.mark.parametrize("trouble", ["no order", "two groups", "repeats"])
@@ -199,6 +197,6 @@ def test_skipping_is_exact_where_bounds_say_little(monkeypatch, trouble):
     else:
         W = rng.permutation(W) if trouble == "no order" else (W / 6).round()
     X = W[::9] + rng.normal(size=(400, 5)) * (trouble != "repeats")
-    for wanted in Wanted:
-        found = assert_matches(X, W, (60, 60), "cpu", wanted)
+    for query in Query:
+        found = assert_matches(X, W, (60, 60), "cpu", query)
         np.testing.assert_array_equal(found[:, 0], reference.distances(X, W, "euclidean").argmin(1))

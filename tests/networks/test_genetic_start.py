@@ -70,10 +70,10 @@ def test_a_population_is_one_forward_pass(device):
     module, *task = awkward(device)
     genome, calls = networks.Genome(module), []
     chromosomes = torch.randn(6, genome.genes).to(device) / 3
-    wanted = losses_one_by_one(module, chromosomes, *task)
+    query = losses_one_by_one(module, chromosomes, *task)
     module.register_forward_hook(lambda *_: calls.append(1))
     found = genome.losses(chromosomes.view(2, 3, -1), *task)
-    torch.testing.assert_close(found, wanted.view(2, 3), rtol=0.01, atol=0)
+    torch.testing.assert_close(found, query.view(2, 3), rtol=0.01, atol=0)
     assert (genome.genes, len(calls), module.training) == (15 + 6 + 42 + 6, 1, True)
 
 
@@ -102,15 +102,15 @@ def test_the_best_chromosome_starts_backpropagation(device):
 
 def test_the_finish_is_plain_adam():
     module, (X, y) = small(), iris()
-    twin, wanted = copy.deepcopy(module), []
+    twin, query = copy.deepcopy(module), []
     adam = torch.optim.Adam(twin.parameters(), lr=0.01)
     for _ in range(6):
         adam.zero_grad()
-        wanted.append(cross_entropy(twin(X), y))
-        wanted[-1].backward()
+        query.append(cross_entropy(twin(X), y))
+        query[-1].backward()
         adam.step()
     torch.testing.assert_close(
-        networks.gradient_finish(module, cross_entropy, X, y, steps=5), torch.stack(wanted)
+        networks.gradient_finish(module, cross_entropy, X, y, steps=5), torch.stack(query)
     )
 
 
@@ -147,7 +147,7 @@ def test_other_precisions_and_several_searches(dtype):
 
 @pytest.mark.filterwarnings("ignore:a search saw")
 @pytest.mark.parametrize("function", [networks.train, networks.gradient_finish])
-def test_gaps_are_refused_and_change_nothing(function):
+def test_missing_values_are_refused_and_change_nothing(function):
     module, (X, y) = small(), iris()
     before = copy.deepcopy(module.state_dict())
     X[3, 1] = torch.nan

@@ -31,11 +31,11 @@ def test_each_pixel_belongs_to_the_nearest_neuron_and_cells_are_whole(shape, top
     row, col = np.nonzero(neurons < grid.size)
     height, width = neurons.shape
     points = np.c_[left + (col + 0.5) / width * (right - left), top + (row + 0.5) / height * (bottom - top)]
-    gaps = np.linalg.norm(points[:, None] - grid.positions().numpy(), axis=2)
-    np.testing.assert_allclose(gaps[np.arange(len(gaps)), neurons[row, col]], gaps.min(1), atol=1e-9)
+    missing = np.linalg.norm(points[:, None] - grid.positions().numpy(), axis=2)
+    np.testing.assert_allclose(missing[np.arange(len(missing)), neurons[row, col]], missing.min(1), atol=1e-9)
     areas = np.bincount(neurons[row, col]) * (right - left) * (bottom - top) / neurons.size
     np.testing.assert_allclose(areas, [3**0.5 / 2 if grid.hexagonal else 1] * grid.size, rtol=0.03)
-    assert gaps.min(1).max() <= (3**-0.5 if grid.hexagonal else 2**-0.5)
+    assert missing.min(1).max() <= (3**-0.5 if grid.hexagonal else 2**-0.5)
 
 
 @pytest.mark.parametrize("ramp", [raster.DISTANCE_RAMP, raster.COUNT_RAMP, raster.VALUE_RAMP])

@@ -8,8 +8,8 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gsom
+from gsom.callbacks import MapPicture, Record, listening
 from gsom.grid import Grid
-from gsom.records import MapPicture, Record, listening
 from gsom.views import ProgressBar, TensorBoard, raster
 
 GRID = Grid(4, 7, "hexagonal")

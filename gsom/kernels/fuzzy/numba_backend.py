@@ -45,7 +45,7 @@ def c_means_sums(rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier
                 own = slice(number * slab, (number + 1) * slab)
                 _sum_slab(chunk[own], shares[own], origin, places, float(fuzzifier), part)
             sums += part
-    if np.isnan(sums).any():  # the fused loop does not look for gaps
+    if np.isnan(sums).any():  # the fused loop does not look for missing values
         return torch_backend.c_means_sums(rows, weight, centres, fuzzifier, squared_distances)
     pull, (error, totals, crispness) = sums[:, :features], sums[:, features:].T
     mass = np.repeat(totals[:, None], features, 1)

@@ -26,7 +26,7 @@ def chunk_rows(centres: Tensor) -> int:
 
 
 def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
-    """`(rows, clusters)`. A row with gaps is measured on what it has, scaled up; with nothing, it is NaN."""
+    """`(rows, clusters)`. A row is measured on the values it has, scaled up; with none, it is NaN."""
     rows = rows.double()
     scale = rows.shape[1] / (~rows.isnan()).sum(1, keepdim=True).double()
     return torch.stack([(rows - centre).square_().nansum(1) for centre in centres], 1) * scale

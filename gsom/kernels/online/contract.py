@@ -2,8 +2,8 @@
 
 Every back end has two functions:
 
-- `train(population, rows, tables, measure, breeding)` changes `population` and the wheel in place.
-- `costs(genes, rows, measure)` gives the `(maps, rows, neurons)` distances, left squared if Euclidean.
+- `train(population, rows, tables, metric, breeding)` changes `population` and the wheel in place.
+- `costs(genes, rows, metric)` gives the `(maps, rows, neurons)` distances, left squared if Euclidean.
 
 They agree to the last bit, and have to: swapping a low mantissa bit with a high one turns a rounding
 difference into another map. So sums run over features in order, no product is fused with a sum, and a random
@@ -36,8 +36,8 @@ class Population(NamedTuple):
 
 
 class Rows(NamedTuple):
-    values: Tensor  # (rows, features) float64; NaN is a gap
-    partial: Tensor  # (rows,) int8: has gaps, so unit length is taken over its other features only
+    values: Tensor  # (rows, features) float64; NaN is a missing value
+    partial: Tensor  # (rows,) int8: has missing values, so unit length is taken over its other features only
     rates: Tensor  # (rows,) float64; 0 skips the row
     stages: Tensor  # (rows,) int64: which table of strengths applies
     first_number: int  # how many rows of this epoch came before
@@ -51,12 +51,6 @@ class Tables(NamedTuple):
 
     squared_distances: Tensor  # (parities, 2 * grid rows - 1, 2 * grid columns - 1) float64
     strengths: Tensor  # (stages, *that shape); where it is positive is the paper's V*
-
-
-class Measure(NamedTuple):
-    multipliers: Tensor  # (features,) float64, on the differences
-    metric: int
-    unit_length: bool
 
 
 class Breeding(NamedTuple):

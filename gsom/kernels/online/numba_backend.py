@@ -11,23 +11,23 @@ from numba import uint64
 from numpy import ndarray as Array
 from torch import Tensor
 
-from gsom.kernels.online.contract import Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.online.contract import Breeding, Population, Rows, Tables
 from gsom.kernels.online.numba_breeding import breed
 from gsom.kernels.online.numba_products import one_blas_thread, train_by_products
 from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, lowest, rescale
-from gsom.kernels.search.contract import SQUARES
+from gsom.kernels.search.contract import SQUARES, PackedMetric
 
 WIDE, LARGE = 36, 14_000  # from this many features and weights on, matrix products were faster
 
 
 def train(
-    population: Population, rows: Rows, tables: Tables, measure: Measure, breeding: Breeding | None
+    population: Population, rows: Rows, tables: Tables, metric: PackedMetric, breeding: Breeding | None
 ) -> None:
     reached = tables.strengths.any(3).numpy()
     repels = bool(tables.strengths.amin() < 0)
     maps, features, neurons = population.genes.shape
-    row_parts, shared = _arrays(rows), (_arrays(tables), _arrays(measure), reached, repels)
-    plain = breeding is None and measure.metric == SQUARES and not (measure.unit_length or repels)
+    row_parts, shared = _arrays(rows), (_arrays(tables), _plain(metric), reached, repels)
+    plain = breeding is None and metric.reduction == SQUARES and not (metric.unit_length or repels)
     by_products = plain and features >= WIDE and features * neurons >= LARGE and not rows.values.sum().isnan()
 
     def train_map(index: int) -> None:
@@ -45,7 +45,7 @@ def train(
 
 
 def _train_wide(
-    state: tuple, rows: tuple, tables: tuple, measure: tuple, reached: Array, repels: bool
+    state: tuple, rows: tuple, tables: tuple, metric: tuple, reached: Array, repels: bool
 ) -> None:
     """By products where they are exact enough, and by ever longer stretches of the row loop where not."""
 
@@ -54,21 +54,25 @@ def _train_wide(
 
     done, stretch = 0, 64
     while done < len(rows[0]):
-        done += train_by_products(state, part(done, None), tables[1], reached, measure[0])
+        done += train_by_products(state, part(done, None), tables[1], reached, metric[0])
         if done < len(rows[0]):
-            _train(state, part(done, done + stretch), tables, measure, reached, repels, None)
+            _train(state, part(done, done + stretch), tables, metric, reached, repels, None)
             done, stretch = done + stretch, 2 * stretch
 
 
-def costs(genes: Tensor, rows: Rows, measure: Measure) -> Tensor:
+def costs(genes: Tensor, rows: Rows, metric: PackedMetric) -> Tensor:
     found = genes.new_empty(len(genes), len(rows.values), genes.shape[2])
-    shared = rows.values.numpy(), rows.partial.numpy(), _arrays(measure)
+    shared = rows.values.numpy(), rows.partial.numpy(), _plain(metric)
     _each_map(lambda index: _all_costs(genes[index].numpy(), *shared, found[index].numpy()), len(genes))
     return found
 
 
 def _arrays(parts: tuple) -> tuple[Any, ...]:
     return tuple(part.numpy() if isinstance(part, Tensor) else part for part in parts)
+
+
+def _plain(metric: PackedMetric) -> tuple[Array, int, bool]:
+    return metric.stretch.numpy(), metric.reduction, metric.unit_length
 
 
 def _each_map(work: Callable[[int], None], maps: int) -> None:
@@ -80,12 +84,12 @@ def _each_map(work: Callable[[int], None], maps: int) -> None:
 
 @compiled
 def _train(
-    state: tuple, rows: tuple, tables: tuple, measure: tuple, reached: Array, repels: bool, breeding: Any
+    state: tuple, rows: tuple, tables: tuple, metric: tuple, reached: Array, repels: bool, breeding: Any
 ) -> None:
     genes, won, last, box = state
     values, partial, rates, stages, first_number = rows
     squared_distances, strengths = tables
-    multipliers, _, unit_length = measure
+    stretch, _, unit_length = metric
     neurons, parities = genes.shape[1], strengths.shape[1]
     height, width = (strengths.shape[2] + 1) // 2, (strengths.shape[3] + 1) // 2
     cost, steps, factors = np.empty(neurons), np.empty(neurons), np.empty(neurons)
@@ -94,12 +98,12 @@ def _train(
         row, rate, stage = values[index], rates[index], stages[index]
         if rate == 0:
             continue
-        cost_of(genes, row, partial[index], measure, cost)
-        winner = lowest(cost.view(np.int64))
+        cost_of(genes, row, partial[index], metric, cost)
+        bmu = lowest(cost.view(np.int64))
         parity, top, left = (
-            winner // width % parities,
-            height - 1 - winner // width,
-            width - 1 - winner % width,
+            bmu // width % parities,
+            height - 1 - bmu // width,
+            width - 1 - bmu % width,
         )
 
         # Only bands of grid rows that the neighbourhood reaches are moved; a torus may have two.
@@ -115,26 +119,26 @@ def _train(
             if start < stop:
                 band = uint64(start), uint64(stop)
                 if partial[index]:
-                    inverse_length(genes, row, multipliers, band, factors)
+                    inverse_length(genes, row, stretch, band, factors)
                 _move(genes, row, steps, band, partial[index], factors, repels, box)
                 if unit_length:
-                    inverse_length(genes, whole, multipliers, band, factors)
+                    inverse_length(genes, whole, stretch, band, factors)
                     for n in range(band[0], band[1]):
                         factors[n] = factors[n] if steps[n] != 0 else 1.0
                     rescale(genes, factors, band)
             start = stop + width
 
-        won[winner], last[0], last[1] = 1, winner, stage
+        won[bmu], last[0], last[1] = 1, bmu, stage
         if breeding is not None:
             near = strengths[stage, parity, top : top + height, left : left + width]
             rings = squared_distances[parity, top : top + height, left : left + width]
-            breed(genes, won, near, rings, row, partial[index], first_number + index, measure, breeding)
+            breed(genes, won, near, rings, row, partial[index], first_number + index, metric, breeding)
 
 
 @compiled
-def _all_costs(genes: Array, values: Array, partial: Array, measure: tuple, found: Array) -> None:
+def _all_costs(genes: Array, values: Array, partial: Array, metric: tuple, found: Array) -> None:
     for index in range(len(values)):
-        cost_of(genes, values[index], partial[index], measure, found[index])
+        cost_of(genes, values[index], partial[index], metric, found[index])
 
 
 @compiled

@@ -17,7 +17,7 @@ def breed(
     row: Array,
     partial: int,
     number: int,
-    measure: tuple,
+    metric: tuple,
     breeding: tuple,
 ) -> None:
     seed, slots, tally, approaches, rules, in_turn = breeding[:6]
@@ -33,7 +33,7 @@ def breed(
     approach = approaches[chosen]
 
     cost = np.empty(len(won))
-    cost_of(genes, row, partial, measure, cost)
+    cost_of(genes, row, partial, metric, cost)
     order, keys, count = np.empty(len(won), np.int64), np.empty(len(won)), 0
     for line in range(height):
         for col in range(width):
@@ -50,9 +50,9 @@ def breed(
     members, children = np.empty(pooled, np.int64), np.empty((len(genes), 2 * pooled))
     _bear(genes, won, order, keys, approach, key, breeding, members, children)
     child_cost = np.empty(2 * pooled)
-    if measure[2]:
-        to_unit_length(children, np.zeros(len(genes)), measure[0], child_cost)
-    cost_of(children, row, partial, measure, child_cost)
+    if metric[2]:
+        to_unit_length(children, np.zeros(len(genes)), metric[0], child_cost)
+    cost_of(children, row, partial, metric, child_cost)
 
     lead = 0
     for member in range(pooled):

@@ -36,20 +36,20 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def train_by_products(state: tuple, rows: tuple, strengths: Array, reached: Array, multipliers: Array) -> int:
-    """Learn from rows without gaps until products are too inexact, and say how many that was."""
+def train_by_products(state: tuple, rows: tuple, strengths: Array, reached: Array, stretch: Array) -> int:
+    """Learn from rows without missing values until products are too inexact, and say how many that was."""
     genes, won, last, _ = state
     values, _, rates, stages, _ = rows
     centre = np.median(values[:9], 0)  # any typical row will do, and an outlier will not
     unit = np.maximum(genes.max(1) - centre, centre - genes.min(1))
     unit = np.maximum(unit, np.abs(values[:9] - centre).max(0))
-    importance = (unit * multipliers) ** 2
+    importance = (unit * stretch) ** 2
     if not 0 < importance.max() < np.inf:
         return 0
     # A feature that is constant so far gets the unit that makes it count as much as the widest one.
     widest, flat = np.sqrt(importance.max()), unit == 0
-    unit[flat] = widest / np.where(multipliers[flat] == 0, widest, np.abs(multipliers[flat]))
-    importance = ((unit * multipliers / widest) ** 2).astype(np.float32)
+    unit[flat] = widest / np.where(stretch[flat] == 0, widest, np.abs(stretch[flat]))
+    importance = ((unit * stretch / widest) ** 2).astype(np.float32)
 
     before = _narrowed(genes.T, centre, unit).T
     narrow, done = before.copy(), 0
@@ -114,12 +114,12 @@ def _train_block(
     for k in range(count):
         if rates[k] == 0:
             continue
-        winner, stage, rate = lowest(cost[k].view(np.int32)), stages[k], rates[k]
-        won[winner], last[0], last[1] = 1, winner, stage
+        bmu, stage, rate = lowest(cost[k].view(np.int32)), stages[k], rates[k]
+        won[bmu], last[0], last[1] = 1, bmu, stage
         parity, top, left = (
-            winner // width % parities,
-            height - 1 - winner // width,
-            width - 1 - winner % width,
+            bmu // width % parities,
+            height - 1 - bmu // width,
+            width - 1 - bmu % width,
         )
         start, stop = neurons, 0
         for line in range(height):

@@ -11,45 +11,45 @@ compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @compiled
-def cost_of(genes: Array, row: Array, partial: int, measure: tuple, cost: Array) -> None:
-    multipliers, metric, _ = measure
+def cost_of(genes: Array, row: Array, partial: int, metric: tuple, cost: Array) -> None:
+    stretch, reduction, _ = metric
     features, neurons = genes.shape
     if partial:
         genes = genes.copy()
-        to_unit_length(genes, row, multipliers, cost)
+        to_unit_length(genes, row, stretch, cost)
     for n in range(neurons):
         cost[n] = 0
     for first in range(0, features, 4):  # four at a time saves loads and stores of the running cost
-        f0, x0, m0 = _feature(row, multipliers, first)
-        f1, x1, m1 = _feature(row, multipliers, first + 1)
-        f2, x2, m2 = _feature(row, multipliers, first + 2)
-        f3, x3, m3 = _feature(row, multipliers, first + 3)
+        f0, x0, m0 = _feature(row, stretch, first)
+        f1, x1, m1 = _feature(row, stretch, first + 1)
+        f2, x2, m2 = _feature(row, stretch, first + 2)
+        f3, x3, m3 = _feature(row, stretch, first + 3)
         for n in range(neurons):
             g0, g1 = (x0 - genes[f0, n]) * m0, (x1 - genes[f1, n]) * m1
             g2, g3 = (x2 - genes[f2, n]) * m2, (x3 - genes[f3, n]) * m3
-            if metric == c.SQUARES:
+            if reduction == c.SQUARES:
                 cost[n] = cost[n] + g0 * g0 + g1 * g1 + g2 * g2 + g3 * g3
-            elif metric == c.ABSOLUTES:
+            elif reduction == c.ABSOLUTES:
                 cost[n] = cost[n] + abs(g0) + abs(g1) + abs(g2) + abs(g3)
             else:
                 cost[n] = max(cost[n], abs(g0), abs(g1), abs(g2), abs(g3))
 
 
 @compiled
-def _feature(row: Array, multipliers: Array, feature: int) -> tuple[np.uint64, float, float]:
-    """Index, value and multiplier; a gap, or a feature past the end, counts for nothing."""
+def _feature(row: Array, stretch: Array, feature: int) -> tuple[np.uint64, float, float]:
+    """Index, value and multiplier; a missing value, or a feature past the end, counts for nothing."""
     if feature >= len(row) or np.isnan(row[feature]):
         return uint64(0), 0.0, 0.0
-    return uint64(feature), row[feature], multipliers[feature]
+    return uint64(feature), row[feature], stretch[feature]
 
 
 @compiled
-def inverse_length(genes: Array, row: Array, multipliers: Array, band: tuple, factors: Array) -> None:
+def inverse_length(genes: Array, row: Array, stretch: Array, band: tuple, factors: Array) -> None:
     """Over the features that `row` has; 1 for a length of 0."""
     for n in range(band[0], band[1]):
         factors[n] = 0
     for feature in range(len(row)):
-        f, _, multiplier = _feature(row, multipliers, feature)
+        f, _, multiplier = _feature(row, stretch, feature)
         for n in range(band[0], band[1]):
             part = genes[f, n] * multiplier
             factors[n] += part * part
@@ -65,9 +65,9 @@ def rescale(genes: Array, factors: Array, band: tuple) -> None:
 
 
 @compiled
-def to_unit_length(genes: Array, row: Array, multipliers: Array, scratch: Array) -> None:
+def to_unit_length(genes: Array, row: Array, stretch: Array, scratch: Array) -> None:
     band = uint64(0), uint64(genes.shape[1])
-    inverse_length(genes, row, multipliers, band, scratch)
+    inverse_length(genes, row, stretch, band, scratch)
     rescale(genes, scratch, band)
 
 
@@ -77,7 +77,7 @@ def lowest(words: Array) -> int:
     least = words[0]
     for n in range(len(words)):
         least = min(least, words[n])
-    winner = 0
-    while words[uint64(winner)] != least:
-        winner += 1
-    return winner
+    bmu = 0
+    while words[uint64(bmu)] != least:
+        bmu += 1
+    return bmu

@@ -8,9 +8,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gsom.kernels.online.contract import Breeding, Measure, Population, Rows, Tables
+from gsom.kernels.online.contract import Breeding, Population, Rows, Tables
 from gsom.kernels.online.triton_breeding import breed
 from gsom.kernels.online.triton_vectors import FEATURE_TILE, cost_of, inverse_length, to_unit_length
+from gsom.kernels.search.contract import PackedMetric
 
 BLOCK = 512
 OPTIONS = {"num_warps": 16, "num_stages": 1, "enable_fp_fusion": False}
@@ -19,7 +20,7 @@ SWITCHES = ["in_turn", "crossovers", "first_mutation", "mutations"]
 
 
 def train(
-    population: Population, rows: Rows, tables: Tables, measure: Measure, breeding: Breeding | None
+    population: Population, rows: Rows, tables: Tables, metric: PackedMetric, breeding: Breeding | None
 ) -> None:
     genes = population.genes
     (maps, features, neurons), (parities, tall, wide) = genes.shape, tables.squared_distances.shape
@@ -30,33 +31,33 @@ def train(
         lists = genes.new_empty(maps, 3, neurons, dtype=torch.int32)
         genetic = (*breeding, len(breeding.approaches), reals, lists)
     sizes = len(rows.values), features, neurons, (tall + 1) // 2, (wide + 1) // 2, parities
-    flags = measure.metric, measure.unit_length, breeding is not None, BLOCK
+    flags = metric.reduction, metric.unit_length, breeding is not None, BLOCK
     with torch.cuda.device_of(genes):
-        _train[(maps,)](*population, *rows, *tables, measure.multipliers, *sizes, *genetic, *flags, **OPTIONS)
+        _train[(maps,)](*population, *rows, *tables, metric.stretch, *sizes, *genetic, *flags, **OPTIONS)
 
 
-def costs(genes: Tensor, rows: Rows, measure: Measure) -> Tensor:
+def costs(genes: Tensor, rows: Rows, metric: PackedMetric) -> Tensor:
     (maps, features, neurons), count = genes.shape, len(rows.values)
     found = genes.new_empty(maps, count, neurons)
-    tensors = genes, rows.values, rows.partial, measure.multipliers, found
+    tensors = genes, rows.values, rows.partial, metric.stretch, found
     with torch.cuda.device_of(genes):
         _costs[(maps * count,)](
-            *tensors, count, features, neurons, measure.metric, 128, enable_fp_fusion=False
+            *tensors, count, features, neurons, metric.reduction, 128, enable_fp_fusion=False
         )
     return found
 
 
 @triton.jit(do_not_specialize=SIZES)
 def _costs(
-    genes: tl.tensor, values: tl.tensor, partial: tl.tensor, multipliers: tl.tensor, found: tl.tensor,
-    count: tl.tensor, features: tl.tensor, neurons: tl.tensor, METRIC: tl.constexpr, BLOCK: tl.constexpr,
+    genes: tl.tensor, values: tl.tensor, partial: tl.tensor, stretch: tl.tensor, found: tl.tensor,
+    count: tl.tensor, features: tl.tensor, neurons: tl.tensor, REDUCTION: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     program, stride = tl.program_id(0).to(tl.int64), neurons.to(tl.int64)
     genes += program // count * features * stride
     row, is_partial = values + program % count * features, tl.load(partial + program % count)
     for start in range(0, neurons, BLOCK):
         n = start + tl.arange(0, BLOCK)
-        cost = cost_of(genes + n, n < neurons, stride, row, is_partial, multipliers, features, METRIC)
+        cost = cost_of(genes + n, n < neurons, stride, row, is_partial, stretch, features, REDUCTION)
         tl.store(found + program * stride + n, cost, n < neurons)
 
 
@@ -64,13 +65,13 @@ def _costs(
 def _train(
     genes: tl.tensor, won: tl.tensor, last: tl.tensor, box: tl.tensor,
     values: tl.tensor, partial: tl.tensor, rates: tl.tensor, stages: tl.tensor, first_number: tl.tensor,
-    squared_distances: tl.tensor, strengths: tl.tensor, multipliers: tl.tensor,
+    squared_distances: tl.tensor, strengths: tl.tensor, stretch: tl.tensor,
     count: tl.tensor, features: tl.tensor, neurons: tl.tensor,
     height: tl.tensor, width: tl.tensor, parities: tl.tensor,
     seeds: tl.tensor, slots: tl.tensor, tally: tl.tensor, approaches: tl.tensor, rules: tl.tensor,
     in_turn: tl.tensor, crossovers: tl.tensor, first_mutation: tl.tensor, mutations: tl.tensor,
     choices: tl.tensor, reals: tl.tensor, lists: tl.tensor,
-    METRIC: tl.constexpr, UNIT_LENGTH: tl.constexpr, BREEDS: tl.constexpr, BLOCK: tl.constexpr,
+    REDUCTION: tl.constexpr, UNIT_LENGTH: tl.constexpr, BREEDS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     own, stride = tl.program_id(0).to(tl.int64), neurons.to(tl.int64)
     genes += own * features * stride
@@ -81,42 +82,42 @@ def _train(
         rate, stage, is_partial = tl.load(rates + index), tl.load(stages + index), tl.load(partial + index)
         row = values + index * features.to(tl.int64)
         if rate != 0:
-            winner = _winner(genes, neurons, row, is_partial, multipliers, features, METRIC, BLOCK)
-            line = winner // width
-            corner = (line % parities * tall + height - 1 - line) * wide + width - 1 - winner % width
+            bmu = _winner(genes, neurons, row, is_partial, stretch, features, REDUCTION, BLOCK)
+            line = bmu // width
+            corner = (line % parities * tall + height - 1 - line) * wide + width - 1 - bmu % width
             near = strengths + stage * parities * tall * wide + corner
             tl.debug_barrier()
             for start in range(0, neurons, BLOCK):
                 n = start + tl.arange(0, BLOCK)
                 step = rate * tl.load(near + n // width * wide + n % width, n < neurons, 0.0)
-                _move(genes + n, step, stride, row, is_partial, multipliers, features, box)
+                _move(genes + n, step, stride, row, is_partial, stretch, features, box)
                 if UNIT_LENGTH:
-                    to_unit_length(genes + n, step != 0, stride, multipliers, features)
-            tl.store(won + winner, 1)
-            tl.store(last + 2 * own, winner)
+                    to_unit_length(genes + n, step != 0, stride, stretch, features)
+            tl.store(won + bmu, 1)
+            tl.store(last + 2 * own, bmu)
             tl.store(last + 2 * own + 1, stage)
             tl.debug_barrier()
             if BREEDS:
                 breed(
-                    genes, won, near, squared_distances + corner, row, is_partial, multipliers,
+                    genes, won, near, squared_distances + corner, row, is_partial, stretch,
                     features, neurons, width, tl.load(seeds + own), first_number.to(tl.int64) + index,
                     slots + own * choices, tally + own * 2 * choices, approaches, rules, choices,
                     in_turn, crossovers, first_mutation, mutations,
                     reals + own * (2 * features + 2) * stride, lists + own * 3 * stride,
-                    METRIC, UNIT_LENGTH, BLOCK,
+                    REDUCTION, UNIT_LENGTH, BLOCK,
                 )  # fmt: skip
 
 
 @triton.jit
 def _winner(
-    genes: tl.tensor, neurons: tl.tensor, row: tl.tensor, is_partial: tl.tensor, multipliers: tl.tensor,
-    features: tl.tensor, METRIC: tl.constexpr, BLOCK: tl.constexpr,
+    genes: tl.tensor, neurons: tl.tensor, row: tl.tensor, is_partial: tl.tensor, stretch: tl.tensor,
+    features: tl.tensor, REDUCTION: tl.constexpr, BLOCK: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     least, best = tl.full([BLOCK], float("inf"), tl.float64), tl.zeros([BLOCK], tl.int32)
     for start in range(0, neurons, BLOCK):
         n = start + tl.arange(0, BLOCK)
         cost = cost_of(
-            genes + n, n < neurons, neurons.to(tl.int64), row, is_partial, multipliers, features, METRIC
+            genes + n, n < neurons, neurons.to(tl.int64), row, is_partial, stretch, features, REDUCTION
         )
         nearer = (n < neurons) & (cost < least)
         least, best = tl.where(nearer, cost, least), tl.where(nearer, n, best)
@@ -126,11 +127,11 @@ def _winner(
 @triton.jit
 def _move(
     columns: tl.tensor, step: tl.tensor, stride: tl.tensor, row: tl.tensor, is_partial: tl.tensor,
-    multipliers: tl.tensor, features: tl.tensor, box: tl.tensor,
+    stretch: tl.tensor, features: tl.tensor, box: tl.tensor,
 ) -> None:  # fmt: skip
     factor = tl.full(step.shape, 1.0, tl.float64)
     if is_partial != 0:
-        factor = inverse_length(columns, step != 0, stride, row, multipliers, features)
+        factor = inverse_length(columns, step != 0, stride, row, stretch, features)
         tl.debug_barrier()
     for start in range(0, features, FEATURE_TILE):
         f = start + tl.arange(0, FEATURE_TILE)[:, None]

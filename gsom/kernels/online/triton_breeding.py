@@ -18,11 +18,12 @@ HASH_MASK, HASH_FACTOR = map(tl.constexpr, (c.HASH_MASK, c.HASH_FACTOR))
 @triton.jit
 def breed(
     genes: tl.tensor, won: tl.tensor, near: tl.tensor, rings: tl.tensor,
-    row: tl.tensor, is_partial: tl.tensor, multipliers: tl.tensor,
+    row: tl.tensor, is_partial: tl.tensor, stretch: tl.tensor,
     features: tl.tensor, neurons: tl.tensor, width: tl.tensor, seed: tl.tensor, number: tl.tensor,
     slots: tl.tensor, tally: tl.tensor, approaches: tl.tensor, rules: tl.tensor, choices: tl.tensor,
     in_turn: tl.tensor, crossovers: tl.tensor, first_mutation: tl.tensor, mutations: tl.tensor,
-    reals: tl.tensor, lists: tl.tensor, METRIC: tl.constexpr, UNIT_LENGTH: tl.constexpr, BLOCK: tl.constexpr,
+    reals: tl.tensor, lists: tl.tensor, REDUCTION: tl.constexpr, UNIT_LENGTH: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     """`reals` is scratch for sort keys, parents' costs and two child maps; `lists` for three neuron lists."""
     stride = neurons.to(tl.int64)
@@ -44,7 +45,7 @@ def breed(
         is_near = tl.load(near + offset, n < neurons, 0.0) > 0
         in_pool = is_near & (tl.load(won + n, n < neurons, 1) == 0)
         listed = in_pool | (is_near & (approach != FITTEST_MATE))
-        cost = cost_of(genes + n, in_pool, stride, row, is_partial, multipliers, features, METRIC)
+        cost = cost_of(genes + n, in_pool, stride, row, is_partial, stretch, features, REDUCTION)
         ring = tl.load(rings + offset, listed & (approach == SAME_RING_MATE), 0.0)
         at = count + tl.cumsum(listed.to(tl.int32), 0) - 1
         tl.store(members + at, n, listed)
@@ -80,7 +81,7 @@ def breed(
                     genes, columns, in_pool, n, mate, child, key, stride, features, first_mutation, mutations
                 )
                 if UNIT_LENGTH:
-                    to_unit_length(columns, in_pool, stride, multipliers, features)
+                    to_unit_length(columns, in_pool, stride, stretch, features)
         tl.debug_barrier()
 
         lead = tl.zeros([], tl.int32)
@@ -89,8 +90,8 @@ def breed(
             n = tl.load(members + at, at < count, 0)
             in_pool = tl.load(won + n, at < count, 1) == 0
             cost = tl.load(costs + at, in_pool, 0.0)
-            one = cost_of(first + at, in_pool, stride, row, is_partial, multipliers, features, METRIC)
-            two = cost_of(second + at, in_pool, stride, row, is_partial, multipliers, features, METRIC)
+            one = cost_of(first + at, in_pool, stride, row, is_partial, stretch, features, REDUCTION)
+            two = cost_of(second + at, in_pool, stride, row, is_partial, stretch, features, REDUCTION)
             ahead = (one < cost).to(tl.int32) + (two < cost).to(tl.int32)
             behind = (one > cost).to(tl.int32) + (two > cost).to(tl.int32)
             lead += tl.sum(tl.where(in_pool, ahead - behind, 0), 0)

@@ -14,24 +14,24 @@ SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOL
 
 @triton.jit
 def inverse_length(
-    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, row: tl.tensor, multipliers: tl.tensor,
+    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, row: tl.tensor, stretch: tl.tensor,
     features: tl.tensor,
 ) -> tl.tensor:  # fmt: skip
     """Over the features that `row` has; 1 for a length of 0."""
     total = tl.zeros(mask.shape, tl.float64)
     for f in tl.range(0, features, loop_unroll_factor=FEATURE_TILE):
         value = tl.load(row + f)
-        part = tl.load(columns + f * stride, mask, 0.0) * tl.load(multipliers + f)
+        part = tl.load(columns + f * stride, mask, 0.0) * tl.load(stretch + f)
         total += tl.where(value == value, part * part, 0.0)
     return 1.0 / tl.sqrt(tl.where(total > 0, total, 1.0))
 
 
 @triton.jit
 def to_unit_length(
-    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, multipliers: tl.tensor, features: tl.tensor
+    columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, stretch: tl.tensor, features: tl.tensor
 ) -> None:
     tl.debug_barrier()
-    factor = inverse_length(columns, mask, stride, multipliers, multipliers, features)  # a row with no gap
+    factor = inverse_length(columns, mask, stride, stretch, stretch, features)  # a row with no gap
     tl.debug_barrier()
     for start in range(0, features, FEATURE_TILE):
         f = start + tl.arange(0, FEATURE_TILE)[:, None]
@@ -42,19 +42,19 @@ def to_unit_length(
 @triton.jit
 def cost_of(
     columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, row: tl.tensor, is_partial: tl.tensor,
-    multipliers: tl.tensor, features: tl.tensor, METRIC: tl.constexpr,
+    stretch: tl.tensor, features: tl.tensor, REDUCTION: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     factor = tl.full(mask.shape, 1.0, tl.float64)
     if is_partial != 0:
-        factor = inverse_length(columns, mask, stride, row, multipliers, features)
+        factor = inverse_length(columns, mask, stride, row, stretch, features)
     cost = tl.zeros(mask.shape, tl.float64)
     for f in tl.range(0, features, loop_unroll_factor=FEATURE_TILE):
         value = tl.load(row + f)
-        gap = (value - tl.load(columns + f * stride, mask, 0.0) * factor) * tl.load(multipliers + f)
+        gap = (value - tl.load(columns + f * stride, mask, 0.0) * factor) * tl.load(stretch + f)
         gap = tl.where(value == value, gap, 0.0)
-        if METRIC == SQUARES:
+        if REDUCTION == SQUARES:
             cost += gap * gap
-        elif METRIC == ABSOLUTES:
+        elif REDUCTION == ABSOLUTES:
             cost += tl.abs(gap)
         else:
             cost = tl.maximum(cost, tl.abs(gap))

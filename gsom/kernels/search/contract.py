@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gsom.errors import require_choice
 from gsom.grid import Grid
 
 METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
@@ -16,11 +17,11 @@ SQUARES, ABSOLUTES, LARGEST = range(3)
 REDUCTIONS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
 
 
-class Wanted(IntEnum):
+class Query(IntEnum):
     """Which neurons to find for each row. The value is the number of columns in the `Match`."""
 
-    WINNER = 1
-    RUNNER_UP = 2  # the winner, then the nearest of the others
+    BMU = 1
+    TWO_BMUS = 2  # the winner, then the nearest of the others
     RIVALS = 3  # the winner, the nearest of its neighbours, then the nearest of the rest
 
 
@@ -32,40 +33,50 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ruler:
-    """How distance is measured: `metric` on the differences, each times its feature's `stretch`.
+class PackedMetric:
+    """A `Metric` as the kernels take it: `name` on the differences, each times its feature's `stretch`.
 
     Under "cosine", rows and weights have unit length and the distance is the chord between them.
     `centre` and `gain` change no result: they bring values near 0 and 1, where few bits screen well.
     """
 
-    metric: str
+    name: str
     stretch: Tensor  # (features,) float64, already multiplied by gain
     centre: Tensor  # (features,) float64
     gain: float
-    islands: Tensor | None = None  # (groups, features): a point in each group, if the data lies far apart
+    distant_groups: Tensor | None = (
+        None  # (groups, features): a point in each group, if the data lies far apart
+    )
+    unit_length: bool = False  # whether row-by-row training scales weights to length 1 after each step
+
+    def __post_init__(self) -> None:
+        require_choice("metric", self.name, METRICS)  # or the kernels would take it for the last one
+
+    @property
+    def reduction(self) -> int:
+        return REDUCTIONS[self.name]
 
     @classmethod
-    def around(cls, points: Tensor, metric: str, stretch: Tensor) -> "Ruler":
-        """A ruler suited to data like `points`, `(count, features)`, which may have gaps."""
+    def around(cls, points: Tensor, name: str, stretch: Tensor) -> "PackedMetric":
+        """One suited to data like `points`, `(count, features)`, which may have missing values."""
         points = points[:: max(1, len(points) // 64)].double()
         centre = points.nanmedian(0).values.nan_to_num()
         reach = ((points - centre) * stretch).abs().nan_to_num().amax(1)
         size = float(reach.median()) or float(reach.max()) or float((centre * stretch).abs().max()) or 1.0
         gain = 2.0 ** -int(torch.tensor(size, dtype=torch.float64).frexp().exponent.clamp(-900, 900) - 1)
-        return cls(metric, stretch * gain, centre, gain)
+        return cls(name, stretch * gain, centre, gain)
 
     @property
     def order(self) -> float:
         """The p of the p-norm."""
-        return {"manhattan": 1, "chebyshev": math.inf}.get(self.metric, 2)
+        return {SQUARES: 2, ABSOLUTES: 1, LARGEST: math.inf}[self.reduction]
 
     def length(self, offsets: Tensor) -> Tensor:
         """The distance that `(..., features)` differences amount to. NaN counts as 0."""
         return torch.linalg.vector_norm((offsets * self.stretch).nan_to_num_(), self.order, -1) / self.gain
 
     def between(self, points: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
-        """`(groups, points, rows)` distances in groups, each near its `origin`. Rows may have gaps."""
+        """`(groups, points, rows)` distances in groups, each near its `origin`. Rows may hold NaN."""
         if self.order != 2:
             return torch.stack([self.length(rows - point[:, None]) for point in points.unbind(1)], 1)
         w, x = (points - origin).mul_(self.stretch), (rows - origin).mul_(self.stretch)
@@ -73,9 +84,16 @@ class Ruler:
         squared.baddbmm_(w, x.nan_to_num_().mT, alpha=-2).add_(x.square_().sum(2)[:, None])
         return squared.clamp_min_(0).sqrt_().div_(self.gain)
 
-    def to(self, device: torch.device) -> "Ruler":
-        islands = None if self.islands is None else self.islands.to(device)
-        return Ruler(self.metric, self.stretch.to(device), self.centre.to(device), self.gain, islands)
+    def to(self, device: torch.device) -> "PackedMetric":
+        distant_groups = None if self.distant_groups is None else self.distant_groups.to(device)
+        return PackedMetric(
+            self.name,
+            self.stretch.to(device),
+            self.centre.to(device),
+            self.gain,
+            distant_groups,
+            self.unit_length,
+        )
 
 
 @dataclass(frozen=True)
@@ -87,9 +105,9 @@ class Codebook:
 
     weights: Tensor
     grid: Grid
-    ruler: Ruler
+    metric: PackedMetric
     kept: Tensor | None = None
     packed: dict[Any, Any] = field(default_factory=dict, repr=False)  # a back end's own layout, made once
 
     def holding(self, weights: Tensor) -> "Codebook":
-        return Codebook(weights, self.grid, self.ruler)
+        return Codebook(weights, self.grid, self.metric)

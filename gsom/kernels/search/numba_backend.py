@@ -6,7 +6,7 @@ from numba import njit, prange
 from numpy import ndarray
 from torch import Tensor
 
-from gsom.kernels.search.contract import REDUCTIONS, Codebook, Match, Wanted
+from gsom.kernels.search.contract import Codebook, Match, Query
 from gsom.kernels.search.numba_patches import Patches
 from gsom.kernels.search.numba_screen import (
     OPTIONS,
@@ -27,11 +27,11 @@ _WORK_FOR_A_THREAD = 2**19
 LEAST_NEURONS_TO_SKIP = 3000  # on smaller maps the bounds cost more than they save
 
 
-def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Match:
-    if ("numba", gaps) not in codebook.packed:
-        codebook.packed["numba", gaps] = _prepare(codebook, gaps)
-    job, panels, seating, patches = codebook.packed["numba", gaps]
-    neuron, distance = np.empty((len(rows), wanted), np.int64), np.empty((len(rows), wanted))
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
+    if ("numba", missing) not in codebook.packed:
+        codebook.packed["numba", missing] = _prepare(codebook, missing)
+    job, panels, seating, patches = codebook.packed["numba", missing]
+    neuron, distance = np.empty((len(rows), query), np.int64), np.empty((len(rows), query))
     workers = _workers(len(rows) * (job.weights.size + 20 * len(job.weights) + 5000))
     # Wide panels are worth reusing.
     tiles = max(min(panels.words.shape[1] // 16, 8, -(-len(rows) // TILE_ROWS)), 1)
@@ -39,7 +39,7 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
     # Numba tells the type of a plain tuple far sooner than that of a named one.
     arguments = rows.numpy(), tuple(job), tuple(panels), tuple(seating)
     if patches is not None:
-        home = search(rows, patches.middles, Wanted.WINNER, gaps).neuron[:, 0]
+        home = search(rows, patches.middles, Query.BMU, missing).neuron[:, 0]
         patches.search(arguments, home, scores, neuron, distance)
     elif workers > 1:
         _search(*arguments, scores, neuron, distance)
@@ -49,10 +49,10 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
     return Match(torch.from_numpy(neuron), torch.from_numpy(distance))
 
 
-def _prepare(codebook: Codebook, gaps: bool) -> tuple[Job, Panels, Seating, Patches | None]:
-    ruler, grid = codebook.ruler, codebook.grid
-    vectors = codebook.weights.numpy(), ruler.centre.numpy(), ruler.stretch.numpy()
-    job = Job(*vectors, REDUCTIONS[ruler.metric], gaps, ruler.gain, grid.neighbours().numpy())
+def _prepare(codebook: Codebook, missing: bool) -> tuple[Job, Panels, Seating, Patches | None]:
+    packed_metric, grid = codebook.metric, codebook.grid
+    vectors = codebook.weights.numpy(), packed_metric.centre.numpy(), packed_metric.stretch.numpy()
+    job = Job(*vectors, packed_metric.reduction, missing, packed_metric.gain, grid.neighbours().numpy())
     if grid.size < LEAST_NEURONS_TO_SKIP:
         seating, patches = in_order(grid.size), None
     else:
@@ -61,12 +61,14 @@ def _prepare(codebook: Codebook, gaps: bool) -> tuple[Job, Panels, Seating, Patc
     return job, pack(job, seating.neurons), seating, patches
 
 
-def sum_pulls(rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, gaps: bool) -> Tensor:
+def sum_pulls(
+    rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, missing: bool
+) -> Tensor:
     features = rows.shape[1]
-    sums = np.zeros((len(weights), 2 * features if gaps else features + 1))
+    sums = np.zeros((len(weights), 2 * features if missing else features + 1))
     force = np.empty((0, 0)) if strength is None else strength.numpy()
     workers = _workers(neuron.numel() * features * 8)
-    arguments = rows.numpy(), weights.numpy(), neuron.numpy(), force, gaps, sums
+    arguments = rows.numpy(), weights.numpy(), neuron.numpy(), force, missing, sums
     _sum_pulls(*arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(weights))
     return torch.from_numpy(sums)
 
@@ -112,7 +114,7 @@ def _search(
 
 @njit(**OPTIONS)
 def _sum_span(
-    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, gaps: bool, sums: ndarray,
+    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, missing: bool, sums: ndarray,
     start: int, stop: int,
 ) -> None:  # fmt: skip
     features = rows.shape[1]
@@ -124,7 +126,7 @@ def _sum_span(
             for f in range(features):
                 offset = rows[i, f] - weights[j, f]
                 sums[j, f] += force * offset if offset == offset else 0.0
-            if gaps:
+            if missing:
                 for f in range(features):
                     sums[j, features + f] += abs(force) if rows[i, f] == rows[i, f] else 0.0
             else:
@@ -133,11 +135,11 @@ def _sum_span(
 
 @njit(parallel=True, nogil=True, cache=True)
 def _sum_pulls(
-    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, gaps: bool, sums: ndarray,
+    rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, missing: bool, sums: ndarray,
     workers: int,
 ) -> None:  # fmt: skip
     """Each worker owns a range of neurons, so the order of addition is the same for any number of them."""
     for worker in prange(workers):
         start = len(weights) * np.int64(worker) // workers
         stop = len(weights) * (np.int64(worker) + 1) // workers
-        _sum_span(rows, weights, neuron, strength, gaps, sums, start, stop)
+        _sum_span(rows, weights, neuron, strength, missing, sums, start, stop)

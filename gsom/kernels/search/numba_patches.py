@@ -47,7 +47,7 @@ class Patches:
     def __init__(self, codebook: Codebook, job: Job) -> None:
         self.seating, grid = _seating(codebook.grid.rows, codebook.grid.cols)
         middles, self._radii = _balls(job.weights, self.seating.neurons, job.stretch, job.reduction)
-        self.middles = Codebook(torch.from_numpy(middles), grid, codebook.ruler)
+        self.middles = Codebook(torch.from_numpy(middles), grid, codebook.metric)
         self._panels = tuple(pack(job._replace(weights=middles), in_order(grid.size).neurons))
 
     def search(

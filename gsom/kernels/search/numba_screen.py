@@ -10,7 +10,7 @@ from numba import njit
 from numpy import ndarray
 
 from gsom.kernels.search import simd
-from gsom.kernels.search.contract import ABSOLUTES, SQUARES, Wanted
+from gsom.kernels.search.contract import ABSOLUTES, SQUARES, Query
 from gsom.kernels.search.simd import PANEL, SCAN, TILE_ROWS
 
 # Each vector is scaled to this length before rounding, so that a product of two stays within int32.
@@ -32,7 +32,7 @@ class Job(NamedTuple):
     centre: ndarray
     stretch: ndarray
     reduction: int
-    gaps: bool
+    missing: bool
     gain: float
     neighbours: ndarray
 
@@ -76,16 +76,18 @@ def in_order(neurons: int) -> Seating:
 def pack(job: Job, neurons: ndarray) -> Panels:
     """`neurons` has the one in each slot, or -1."""
     features = job.weights.shape[1]
-    words = features if job.gaps or job.reduction != SQUARES else (features + 1) // 2
+    words = features if job.missing or job.reduction != SQUARES else (features + 1) // 2
     panels = aligned((len(neurons) // PANEL, words, PANEL), np.int32)
     bias, scale = aligned((2, len(neurons)), np.float32)
-    _fill_panels(job.weights, neurons, job.centre, job.stretch, job.reduction, job.gaps, panels, bias, scale)
+    _fill_panels(
+        job.weights, neurons, job.centre, job.stretch, job.reduction, job.missing, panels, bias, scale
+    )
     return Panels(panels, bias, scale)
 
 
 @njit(**INNER)
 def _place(point: ndarray, centre: ndarray, stretch: ndarray, placed: ndarray) -> tuple[float, float]:
-    """Write the centred, stretched point with 0 for a gap. Gives its squared length and stretch in use."""
+    """Write the centred, stretched point with 0 for NaN. Gives its squared length and stretch in use."""
     squared = used = 0.0
     for f in range(len(point)):
         present = point[f] == point[f]
@@ -107,7 +109,7 @@ def _round(placed: ndarray, length: float, halves: ndarray) -> float:
 
 @njit(**OPTIONS)
 def _fill_panels(
-    weights: ndarray, neurons: ndarray, centre: ndarray, stretch: ndarray, reduction: int, gaps: bool,
+    weights: ndarray, neurons: ndarray, centre: ndarray, stretch: ndarray, reduction: int, missing: bool,
     panels: ndarray, bias: ndarray, scale: ndarray,
 ) -> None:  # fmt: skip
     features, words = weights.shape[1], panels.shape[1]
@@ -119,8 +121,8 @@ def _fill_panels(
             squared, _ = _place(weights[neurons[j]], centre, stretch, placed)
             extra = 0.0
             if reduction == SQUARES:
-                # Against a row's marks of its gaps, these take the missing features out of |w|².
-                for f in range(features if gaps else 0):
+                # Against a row's marks of its missing values, these take the missing features out of |w|².
+                for f in range(features if missing else 0):
                     placed[features + f] = 0.5 * placed[f] ** 2
                     extra += placed[features + f] ** 2
                 scale[j] = -2 * _round(placed, math.sqrt(squared + extra), halves)
@@ -199,17 +201,17 @@ def resolve(
         neuron[slot], distance[slot] = -1, np.inf
     if math.isnan(shift):
         return
-    winner, distance[0] = _settle(row, job, seating.neurons, scores, shift)
-    neuron[0] = winner
-    if len(neuron) == Wanted.RIVALS.value:
-        for j in job.neighbours[winner]:
+    bmu, distance[0] = _settle(row, job, seating.neurons, scores, shift)
+    neuron[0] = bmu
+    if len(neuron) == Query.RIVALS.value:
+        for j in job.neighbours[bmu]:
             if j >= 0:
                 _strike(scores, seating, j)
                 found = measure(row, job.weights[j], job.stretch, job.reduction)
                 if found < distance[1] or (found == distance[1] and j < neuron[1]):
                     neuron[1], distance[1] = j, found
     if len(neuron) > 1:
-        _strike(scores, seating, winner)
+        _strike(scores, seating, bmu)
         neuron[-1], distance[-1] = _settle(row, job, seating.neurons, scores, shift)
     for slot in range(len(neuron)):
         distance[slot] = as_length(distance[slot], job.reduction) / job.gain
@@ -234,7 +236,7 @@ def encode(row: ndarray, job: Job, block: Block, r: int) -> None:
     squared, used = _place(row, job.centre, job.stretch, placed)
     if job.reduction == SQUARES:
         missing = 0.0
-        for f in range(features if job.gaps else 0):
+        for f in range(features if job.missing else 0):
             placed[features + f] = row[f] != row[f]
             missing += placed[features + f]
         block.scale[r] = _round(placed, math.sqrt(squared + missing), block.words[r].view(np.int16))

@@ -5,63 +5,65 @@ import math
 import torch
 from torch import Tensor
 
-from gsom.kernels.search.contract import REDUCTIONS, SQUARES, Codebook, Match, Ruler, Wanted
+from gsom.kernels.search.contract import SQUARES, Codebook, Match, PackedMetric, Query
 
 _CPU_CELLS, _GPU_CELLS = 2**19, 2**24
 # The expansion |x|² + |w|² - 2x·w is trusted only where the result keeps this share of its terms.
 _CANCELLATION = 1e-6
 
 
-def distances(rows: Tensor, codebook: Codebook, gaps: bool, dtype: torch.dtype = torch.float64) -> Tensor:
+def distances(rows: Tensor, codebook: Codebook, missing: bool, dtype: torch.dtype = torch.float64) -> Tensor:
     """`(rows, neurons)` distances; NaN for a row with nothing to compare."""
-    weights, ruler = codebook.weights, codebook.ruler
+    weights, packed_metric = codebook.weights, codebook.metric
     table = rows.new_empty((len(rows), len(weights)), dtype=dtype)
     step = _rows_at_once(rows, max(weights.shape))
     for part, out in zip(rows.split(step), table.split(step), strict=True):
         part = part.double()
-        if REDUCTIONS[ruler.metric] == SQUARES:
-            found, doubtful = _by_product(part, weights, ruler, gaps)
+        if packed_metric.reduction == SQUARES:
+            found, doubtful = _by_product(part, weights, packed_metric, missing)
         else:
-            found, doubtful = _by_cdist(part, weights, ruler)
+            found, doubtful = _by_cdist(part, weights, packed_metric)
         for pairs in doubtful.nonzero().split(_rows_at_once(rows, rows.shape[1])):
             row, neuron = pairs.unbind(1)
-            found[row, neuron] = _directly(part[row], weights[neuron], ruler, gaps)
-        found[(part.isnan() | (ruler.stretch == 0)).all(1)] = math.nan
-        out.copy_(found.div_(ruler.gain))
+            found[row, neuron] = _directly(part[row], weights[neuron], packed_metric, missing)
+        found[(part.isnan() | (packed_metric.stretch == 0)).all(1)] = math.nan
+        out.copy_(found.div_(packed_metric.gain))
     return table
 
 
-def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Match:
-    neuron = rows.new_empty((len(rows), wanted), dtype=torch.int64)
-    distance = rows.new_empty((len(rows), wanted), dtype=torch.float64)
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
+    neuron = rows.new_empty((len(rows), query), dtype=torch.int64)
+    distance = rows.new_empty((len(rows), query), dtype=torch.float64)
     step = _rows_at_once(rows, codebook.grid.size)
     for start in range(0, len(rows), step):
-        table = distances(rows[start : start + step], codebook, gaps).nan_to_num_(math.inf, math.inf)
+        table = distances(rows[start : start + step], codebook, missing).nan_to_num_(math.inf, math.inf)
         found = [table.min(1, keepdim=True)]
-        winner = found[0].indices
-        table.scatter_(1, winner, math.inf)
-        if wanted == Wanted.RIVALS:
-            around = codebook.grid.neighbours(rows.device)[winner[:, 0]]
-            around = torch.where(around < 0, winner, around)
+        bmu = found[0].indices
+        table.scatter_(1, bmu, math.inf)
+        if query == Query.RIVALS:
+            around = codebook.grid.neighbours(rows.device)[bmu[:, 0]]
+            around = torch.where(around < 0, bmu, around)
             only_around = torch.full_like(table, math.inf).scatter_(1, around, table.gather(1, around))
             found.append(only_around.min(1, keepdim=True))
             table.scatter_(1, around, math.inf)
-        if wanted != Wanted.WINNER:
+        if query != Query.BMU:
             found.append(table.min(1, keepdim=True))
         neuron[start : start + step] = torch.cat([each.indices for each in found], 1)
         distance[start : start + step] = torch.cat([each.values for each in found], 1)
     return Match(neuron.masked_fill_(distance.isinf(), -1), distance)
 
 
-def sum_pulls(rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, gaps: bool) -> Tensor:
+def sum_pulls(
+    rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, missing: bool
+) -> Tensor:
     features = rows.shape[1]
-    sums = weights.new_zeros(len(weights), 2 * features if gaps else features + 1)
+    sums = weights.new_zeros(len(weights), 2 * features if missing else features + 1)
     for pairs in (neuron >= 0).nonzero().split(_rows_at_once(rows, features)):
         row, slot = pairs.unbind(1)
         target = neuron[row, slot]
         force = weights.new_ones(len(row), 1) if strength is None else strength[row, slot, None]
         offset = rows[row] - weights[target]
-        mass = force.abs() * ~offset.isnan() if gaps else force.abs()
+        mass = force.abs() * ~offset.isnan() if missing else force.abs()
         terms = torch.cat([force * offset.nan_to_num(), mass], 1)
         # On each device, the one of the two that adds in a fixed order.
         if rows.is_cuda:
@@ -75,36 +77,44 @@ def _rows_at_once(like: Tensor, width: int) -> int:
     return max(16, (_GPU_CELLS if like.is_cuda else _CPU_CELLS) // width)
 
 
-def _directly(rows: Tensor, weights: Tensor, ruler: Ruler, gaps: bool) -> Tensor:
+def _directly(rows: Tensor, weights: Tensor, packed_metric: PackedMetric, missing: bool) -> Tensor:
     """The distance of each row to the weight beside it."""
-    if gaps and ruler.metric == "cosine":
-        x, w = (rows * ruler.stretch).nan_to_num_(), weights * ruler.stretch * ~rows.isnan()
+    if missing and packed_metric.name == "cosine":
+        x, w = (rows * packed_metric.stretch).nan_to_num_(), weights * packed_metric.stretch * ~rows.isnan()
         chord = (_unit(x) - _unit(w)).norm(dim=1)
-        return chord.where(w.any(1), math.sqrt(2)) * ruler.gain
-    return ruler.length(rows - weights) * ruler.gain
+        return chord.where(w.any(1), math.sqrt(2)) * packed_metric.gain
+    return packed_metric.length(rows - weights) * packed_metric.gain
 
 
 def _unit(vectors: Tensor) -> Tensor:
     return torch.nn.functional.normalize(vectors, eps=1e-300)
 
 
-def _by_product(rows: Tensor, weights: Tensor, ruler: Ruler, gaps: bool) -> tuple[Tensor, Tensor]:
+def _by_product(
+    rows: Tensor, weights: Tensor, packed_metric: PackedMetric, missing: bool
+) -> tuple[Tensor, Tensor]:
     """Euclidean distances through one matrix product, and the places where cancellation may spoil them."""
     present = (~rows.isnan()).double()
-    if gaps and ruler.metric == "cosine":
-        x, w = (rows * ruler.stretch).nan_to_num_(), weights * ruler.stretch
+    if missing and packed_metric.name == "cosine":
+        x, w = (rows * packed_metric.stretch).nan_to_num_(), weights * packed_metric.stretch
         squared = 2 - 2 * (_unit(x) @ w.T) / (present @ w.square().T).sqrt_().clamp_min_(1e-300)
-        return squared.clamp_min(0).sqrt_() * ruler.gain, squared < _CANCELLATION
-    x, w = ((rows - ruler.centre) * ruler.stretch).nan_to_num_(), (weights - ruler.centre) * ruler.stretch
-    terms = x.square().sum(1, keepdim=True) + (present @ w.square().T if gaps else w.square().sum(1))
+        return squared.clamp_min(0).sqrt_() * packed_metric.gain, squared < _CANCELLATION
+    x, w = (
+        ((rows - packed_metric.centre) * packed_metric.stretch).nan_to_num_(),
+        (weights - packed_metric.centre) * packed_metric.stretch,
+    )
+    terms = x.square().sum(1, keepdim=True) + (present @ w.square().T if missing else w.square().sum(1))
     squared = torch.addmm(terms, x, w.T, alpha=-2)
     # Those next to the least are measured too, so that ties fall as they do in brute force.
     doubtful = squared <= terms.mul_(_CANCELLATION).add_(squared.amin(1, keepdim=True).clamp_min_(0))
     return squared.sqrt_(), doubtful
 
 
-def _by_cdist(rows: Tensor, weights: Tensor, ruler: Ruler) -> tuple[Tensor, Tensor]:
-    """Manhattan or Chebyshev distances. cdist knows no gaps, so rows with one are marked as doubtful."""
-    x, w = (rows - ruler.centre) * ruler.stretch, (weights - ruler.centre) * ruler.stretch
-    found = torch.cdist(x, w, ruler.order)
+def _by_cdist(rows: Tensor, weights: Tensor, packed_metric: PackedMetric) -> tuple[Tensor, Tensor]:
+    """Manhattan or Chebyshev distances. cdist knows no missing values, so rows with one are doubtful."""
+    x, w = (
+        (rows - packed_metric.centre) * packed_metric.stretch,
+        (weights - packed_metric.centre) * packed_metric.stretch,
+    )
+    found = torch.cdist(x, w, packed_metric.order)
     return found, ~(found > found.amin(1, keepdim=True) + _CANCELLATION * x.abs().sum(1, keepdim=True))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gsom.kernels.search import triton_sums
-from gsom.kernels.search.contract import REDUCTIONS, SQUARES, Codebook, Match, Wanted
+from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query
 from gsom.kernels.search.triton_screen import LANES, pack_kernel
 from gsom.kernels.search.triton_settle import search_kernel
 
@@ -37,10 +37,10 @@ def variant(reduction: int, span: int) -> dict[str, Any]:
     }
 
 
-def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Match:
-    weights, grid, ruler = codebook.weights, codebook.grid, codebook.ruler
-    reduction, features = REDUCTIONS[ruler.metric], rows.shape[1]
-    span = 2 * features if gaps and reduction == SQUARES else features
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
+    weights, grid, packed_metric = codebook.weights, codebook.grid, codebook.metric
+    reduction, features = packed_metric.reduction, rows.shape[1]
+    span = 2 * features if missing and reduction == SQUARES else features
     options, pitch = variant(reduction, span), _pitch(grid.cols)
     tiles = -(-((grid.rows - 1) * pitch + grid.cols) // LANES.value)
     blocks = -(-len(rows) // options["ROWS"])
@@ -56,24 +56,34 @@ def search(rows: Tensor, codebook: Codebook, wanted: Wanted, gaps: bool) -> Matc
             coded = coded_vectors(tiles * LANES.value)
             terms = rows.new_empty(tiles * 2 * LANES.value, dtype=torch.float32)
             pack_kernel[(tiles,)](
-                weights, ruler.centre, ruler.stretch, coded, terms, *sizes, reduction, options["WIDTH"]
+                weights,
+                packed_metric.centre,
+                packed_metric.stretch,
+                coded,
+                terms,
+                *sizes,
+                reduction,
+                options["WIDTH"],
             )
             codebook.packed["triton", span] = coded, terms
         coded, terms = codebook.packed["triton", span]
         scratch = coded_vectors(blocks * options["ROWS"]) if options["WIDE"] else coded
-        neuron = rows.new_empty((len(rows), wanted), dtype=torch.int64)
-        distance = rows.new_empty((len(rows), wanted), dtype=torch.float64)
+        neuron = rows.new_empty((len(rows), query), dtype=torch.int64)
+        distance = rows.new_empty((len(rows), query), dtype=torch.float64)
         search_kernel[(blocks,)](
-            rows, weights, ruler.centre, ruler.stretch, coded, terms, scratch, grid.neighbours(rows.device),
-            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(wanted),
+            rows, weights, packed_metric.centre, packed_metric.stretch, coded, terms, scratch,
+            grid.neighbours(rows.device),
+            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(query),
             **options,
         )  # fmt: skip
-    return Match(neuron, distance if ruler.gain == 1 else distance.div_(ruler.gain))
+    return Match(neuron, distance if packed_metric.gain == 1 else distance.div_(packed_metric.gain))
 
 
-def sum_pulls(rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, gaps: bool) -> Tensor:
+def sum_pulls(
+    rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, missing: bool
+) -> Tensor:
     features, pulls = rows.shape[1], neuron.numel()
-    columns = 2 * features if gaps else features + 1
+    columns = 2 * features if missing else features + 1
     bits = 62 - pulls.bit_length()
     table = neuron.new_zeros((len(weights) + 1, columns))
     sums, peaks = table[:-1], table[-1]

@@ -35,8 +35,8 @@ def _placed(
 ) -> tuple[Block, Block]:  # fmt: skip
     """Centred, stretched float32 values, and where they are present. `index` is -1 for padding.
 
-    With gaps, `span` is twice `features`. The second half marks a row's gaps and holds half of a weight's
-    squares, so that the product takes the missing features out of |w|².
+    With missing values, `span` is twice `features`. The second half marks a row's and holds half of a
+    weight's squares, so that the product takes the missing features out of |w|².
     """
     own = (column < features)[None, :]
     # The hint only makes neighbouring threads read neighbouring features; nothing is known to be aligned.
@@ -54,7 +54,7 @@ def _placed(
 
 
 @triton.jit
-def survey(
+def measure_map(
     points: Block, index: Block, centre: Block, stretch: Block, features: int, span: int,
     ARE_WEIGHTS: tl.constexpr, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block, Block]:  # fmt: skip
@@ -118,7 +118,7 @@ def pack_kernel(
     """Encode one tile of neurons. `terms` gets (tile, [bias, scale], LANES)."""
     lane = tl.arange(0, LANES)
     neuron = neuron_in(tl.program_id(0) * LANES + lane, neurons, cols, pitch)
-    bias, unit, _ = survey(weights, neuron, centre, stretch, features, span, True, REDUCTION)
+    bias, unit, _ = measure_map(weights, neuron, centre, stretch, features, span, True, REDUCTION)
     encode(weights, neuron, centre, stretch, features, span, unit, coded, LANES, True, REDUCTION, WIDTH)
     scale = -2 * unit if REDUCTION == SQUARES else unit * (1 - ROUNDING * (1 + features * 0.125))
     place = terms + tl.program_id(0) * (2 * LANES) + lane
@@ -145,7 +145,7 @@ def sweep(
 
     Rows of at most WIDTH values stay in registers; WIDE ones are encoded once into `scratch`.
     """
-    part, unit, usable = survey(rows, row, centre, stretch, features, span, False, REDUCTION)
+    part, unit, usable = measure_map(rows, row, centre, stretch, features, span, False, REDUCTION)
     chunks, lane, line, across = (
         tl.cdiv(span, WIDTH),
         tl.arange(0, LANES),

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language import tensor as Block
 
-from gsom.kernels.search.contract import Wanted
+from gsom.kernels.search.contract import Query
 from gsom.kernels.search.triton_screen import (
     ABSOLUTES,
     LANES,
@@ -16,7 +16,7 @@ from gsom.kernels.search.triton_screen import (
     sweep,
 )
 
-RIVALS = tl.constexpr(int(Wanted.RIVALS))
+RIVALS = tl.constexpr(int(Query.RIVALS))
 INFINITY = tl.constexpr(float("inf"))
 
 
@@ -90,7 +90,7 @@ def _scan_lane(
         "pitch",
         "tiles",
         "tile_mask",
-        "wanted",
+        "query",
     ],
     do_not_specialize_on_alignment=["rows", "weights"],
 )
@@ -98,9 +98,9 @@ def search_kernel(
     rows: Block, weights: Block, centre: Block, stretch: Block, coded: Block, terms: Block, scratch: Block,
     neighbours: Block, found: Block, distances: Block,
     count: int, neurons: int, features: int, span: int, cols: int, pitch: int, tiles: int, tile_mask: int,
-    wanted: int, ROWS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
+    query: int, ROWS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Match ROWS rows. Distances come out still multiplied by the ruler's gain."""
+    """Match ROWS rows. Distances come out still multiplied by the packed metric's gain."""
     line, lanes = tl.arange(0, ROWS), tl.arange(0, LANES)[None, :]
     row = tl.program_id(0) * ROWS + line
     first, second, usable = sweep(
@@ -108,12 +108,12 @@ def search_kernel(
         features, span, tiles, tile_mask, ROWS, REDUCTION, WIDTH, WIDE,
     )  # fmt: skip
     first, second = tl.where(usable[:, None], first, NO_KEY), tl.where(usable[:, None], second, NO_KEY)
-    winner = tl.full((ROWS,), -1, tl.int32)
-    for slot in range(wanted):
+    bmu = tl.full((ROWS,), -1, tl.int32)
+    for slot in range(query):
         best, nearest = tl.full((ROWS,), -1, tl.int32), tl.full((ROWS,), INFINITY, tl.float64)
-        if (wanted == RIVALS) & (slot == 1):
+        if (query == RIVALS) & (slot == 1):
             for side in range(8):
-                neuron = tl.load(neighbours + winner * 8 + side, winner >= 0, -1).to(tl.int32)
+                neuron = tl.load(neighbours + bmu * 8 + side, bmu >= 0, -1).to(tl.int32)
                 first = _without(first, neuron, cols, pitch, tile_mask)
                 distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
                 best, nearest = _nearer(best, nearest, neuron, distance)
@@ -133,7 +133,7 @@ def search_kernel(
             place = tl.min(queue)
             while place < NO_KEY:
                 here, ban = line == place // LANES, tl.arange(0, 16)
-                its_winner = tl.max(tl.where(here, winner, -1))
+                its_winner = tl.max(tl.where(here, bmu, -1))
                 banned = tl.load(neighbours + its_winner * 8 + ban, (ban < 8) & (slot == 2), -1).to(tl.int32)
                 one, its_distance = _scan_lane(
                     rows, tl.program_id(0) * ROWS + place // LANES, place % LANES,
@@ -145,9 +145,9 @@ def search_kernel(
                 )
                 place = tl.min(tl.where(queue > place, queue, NO_KEY))
         if slot == 0:
-            winner = best
-            first = _without(first, winner, cols, pitch, tile_mask)
-        out = row.to(tl.int64) * wanted + slot
+            bmu = best
+            first = _without(first, bmu, cols, pitch, tile_mask)
+        out = row.to(tl.int64) * query + slot
         tl.store(found + out, best.to(tl.int64), row < count)
         tl.store(distances + out, tl.sqrt(nearest) if REDUCTION == SQUARES else nearest, row < count)
 

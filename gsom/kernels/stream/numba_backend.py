@@ -33,16 +33,16 @@ _in_order = njit(cache=True, nogil=True, error_model="numpy")
 def learn_rows(
     rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
-    winners, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
+    bmus, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
     ratio, allowance, alarm = map(float, limits)
-    done = _learn_rows(rows, *layer, first, period, ratio, allowance, alarm, winners, readings)
-    return winners[:done], readings[:, :done]
+    done = _learn_rows(rows, *layer, first, period, ratio, allowance, alarm, bmus, readings)
+    return bmus[:done], readings[:, :done]
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    winners = np.empty(len(points), np.int64)
-    _nearest(np.ascontiguousarray(points), np.ascontiguousarray(centres), winners)
-    return winners
+    bmus = np.empty(len(points), np.int64)
+    _nearest(np.ascontiguousarray(points), np.ascontiguousarray(centres), bmus)
+    return bmus
 
 
 def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -76,7 +76,7 @@ def _measure(rows: np.ndarray, i: int, points: np.ndarray, start: int, stop: int
 
 
 @_inlined
-def _measure_with_gaps(
+def _measure_with_missing_values(
     rows: np.ndarray, i: int, points: np.ndarray, start: int, stop: int, out: np.ndarray
 ) -> None:
     for j in range(start, stop):
@@ -121,7 +121,7 @@ def _learn_rows(
     limit: float,
     allowance: float,
     alarm: float,
-    winners: np.ndarray,
+    bmus: np.ndarray,
     readings: np.ndarray,
 ) -> int:
     capacity, _, features = moments.shape
@@ -141,7 +141,7 @@ def _learn_rows(
         if present == features:
             _measure(rows, i, centres, zero, clusters, distances)
         else:
-            _measure_with_gaps(rows, i, centres, zero, clusters, distances)
+            _measure_with_missing_values(rows, i, centres, zero, clusters, distances)
         cluster, distance = _lowest(distances, zero, clusters)
         width = widths[cluster]
         ratio = distance / width if distance > 0 else 0.0
@@ -151,27 +151,27 @@ def _learn_rows(
             gauges[DRIFT] += (stranger - gauges[DRIFT]) * (1 / DRIFT_ROWS)
         gauges[ALARM] = max(0.0, gauges[ALARM] + stranger - allowance)
         gauges[STRANGERS] += stranger
-        winners[i], readings[0, i], readings[1, i] = cluster, ratio, gauges[DRIFT]
+        bmus[i], readings[0, i], readings[1, i] = cluster, ratio, gauges[DRIFT]
 
         start, stop = (zero, used) if stranger else (starts[cluster], starts[cluster + 1])
         if present == features:
             _measure(rows, i, points, start, stop, distances)
         else:
-            _measure_with_gaps(rows, i, points, start, stop, distances)
+            _measure_with_missing_values(rows, i, points, start, stop, distances)
         for j in range(np.uint64(start), np.uint64(stop)):
             distances[j] *= inertia[j]
-        winner, gap = _lowest(distances, start, stop)
+        bmu, gap = _lowest(distances, start, stop)
         due = i == birth
         birth += period * due
         if start == stop or (gap > 0 and due) or (stranger and gap > width * TIE):
-            winner, used = used, used + 1
+            bmu, used = used, used + 1
             starts[-1] = used
             for f in range(features):
                 known = rows[i, f] == rows[i, f]
-                points[winner, f] = moments[winner, CENTRE, f] = rows[i, f] if known else centres[cluster, f]
-                moments[winner, MASS, f], moments[winner, SCATTER, f] = known, 0.0
+                points[bmu, f] = moments[bmu, CENTRE, f] = rows[i, f] if known else centres[cluster, f]
+                moments[bmu, MASS, f], moments[bmu, SCATTER, f] = known, 0.0
         else:
-            won = np.uint64(winner)  # an unsigned index needs no test for wrapping round
+            won = np.uint64(bmu)  # an unsigned index needs no test for wrapping round
             for f in range(features):
                 value, centre, mass = rows[i, f], points[won, f], moments[won, MASS, f] + 1
                 if value == value:
@@ -179,19 +179,19 @@ def _learn_rows(
                     moments[won, MASS, f] = mass
                     moments[won, SCATTER, f] += (value - centre) ** 2 * (1 - share)
                     points[won, f] = moments[won, CENTRE, f] = centre + share * (value - centre)
-        inertia[winner] = _inertia(moments, winner)
+        inertia[bmu] = _inertia(moments, bmu)
         if used == capacity or gauges[ALARM] > alarm:
             return i + 1
     return len(rows)
 
 
 @_in_order
-def _nearest(points: np.ndarray, centres: np.ndarray, winners: np.ndarray) -> None:
+def _nearest(points: np.ndarray, centres: np.ndarray, bmus: np.ndarray) -> None:
     zero: Any = np.int64(0)
     distances = np.empty(len(centres))
     for i in range(len(points)):
         _measure(points, i, centres, zero, len(centres), distances)
-        winners[i] = _lowest(distances, zero, len(centres))[0]
+        bmus[i] = _lowest(distances, zero, len(centres))[0]
 
 
 @_in_order

@@ -27,12 +27,12 @@ def learn_rows(
 
     A row is a stranger if its r = distance² / width to the nearest cluster is past `limits.ratio`. It starts
     a prototype if it is a stranger to every prototype too, or if its number (from `first`) divides by
-    `period`. Otherwise it goes to the prototype whose scatter it raises least. No row may be all gaps.
+    `period`. Otherwise it goes to the prototype whose scatter it raises least. No row may be all missing.
 
     Returns the nearest clusters `(done,)`, and the ratios r and drift signals `(2, done)`.
     """
     moments, starts, centres, widths, histogram, gauges = map(torch.from_numpy, layer)
-    winners, readings = [], []
+    bmus, readings = [], []
     for number, row in enumerate(torch.tensor(rows), first):
         known = ~row.isnan()
         cluster, distance = _lowest(squared_distances(row[None], centres)[0])
@@ -44,25 +44,25 @@ def learn_rows(
             gauges[DRIFT] += (stranger - gauges[DRIFT]) / DRIFT_ROWS
         gauges[ALARM] = (gauges[ALARM] + stranger - limits.allowance).clamp(min=0)
         gauges[STRANGERS] += stranger
-        winners.append(cluster)
+        bmus.append(cluster)
         readings.append((ratio, float(gauges[DRIFT])))
 
         start, stop = (0, used) if stranger else starts[cluster : cluster + 2].tolist()
         held = moments[start:stop, MASS].mean(1)
-        gaps = (row - moments[start:stop, CENTRE]).square().nanmean(1) * len(row) * held / (held + 1)
-        winner, gap = _lowest(gaps) if start < stop else (0, 0.0)
+        costs = (row - moments[start:stop, CENTRE]).square().nanmean(1) * len(row) * held / (held + 1)
+        bmu, gap = _lowest(costs) if start < stop else (0, 0.0)
         if start == stop or (gap > 0 and number % period == 0) or (stranger and gap > width * TIE):
             moments[used] = torch.stack((known, row.where(known, centres[cluster]), torch.zeros_like(row)))
             starts[-1] += 1
         else:
-            mass, centre, scatter = moments[start + winner]
+            mass, centre, scatter = moments[start + bmu]
             step = (row - centre).nan_to_num()
             mass += known
             centre += step / mass.clamp(min=1)
             scatter += step.square() * (1 - 1 / mass.clamp(min=1))
         if starts[-1] == len(moments) or gauges[ALARM] > limits.alarm:
             break
-    return np.array(winners, np.int64), np.array(readings).T
+    return np.array(bmus, np.int64), np.array(readings).T
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""What a table of numbers holds: missing values, infinities, and the precision that it needs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsom.chunks import chunk_rows
+from gsom.errors import InputError
+
+Names = Sequence[str] | np.ndarray | None
+
+
+def scan(table: Tensor, names: Names = None) -> bool:
+    """Whether `table` has missing values (NaN). An infinity is refused by row and column, counted from 0."""
+    if not table.is_floating_point() or table.sum().isfinite():
+        return False
+    step, missing = chunk_rows(table.shape[1], cuda=table.is_cuda), False
+    for start in range(0, len(table), step):
+        chunk = table[start : start + step]
+        if not chunk.nansum().isfinite() and (found := chunk.isinf().nonzero()).numel():
+            row, column = found[0].tolist()
+            raise InputError(f"X has an infinity in row {start + row}, column {column_name(column, names)}")
+        missing = missing or bool(chunk.isnan().any())
+    return missing
+
+
+def column_name(column: int, names: Names) -> str:
+    """A column as an error message names it."""
+    return str(column) if names is None else repr(str(names[column]))
+
+
+def as_floats(rows: Tensor) -> Tensor:
+    """Contiguous rows in the narrower of float32 and float64 that holds their dtype exactly."""
+    narrow = rows.dtype == torch.float32 or rows.itemsize <= 2
+    return rows.to(torch.float32 if narrow else torch.float64).contiguous()

@@ -1,0 +1,1 @@
+"""Groups a trained map's neurons into clusters."""

@@ -1,0 +1,1 @@
+"""The genetic step: neurons that are dead, or nearly so, breed."""

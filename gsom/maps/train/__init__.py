@@ -1,0 +1,1 @@
+"""Training a map: the driver, its loop, and each kind of epoch."""

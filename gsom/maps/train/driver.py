@@ -1,0 +1,153 @@
+"""From a table and settings to a fitted map. Estimators call this, and it needs no scikit-learn."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from gsom.callbacks import Listener, listening
+from gsom.devices import make_generator, reseed, resolve_device
+from gsom.distributed import ProcessGroup
+from gsom.errors import InputError
+from gsom.features.values import Names, column_name, scan
+from gsom.grid import CPU
+from gsom.maps import queries
+from gsom.maps.fitted import FittedMap
+from gsom.maps.rows import Rows, distinct, is_small, near
+from gsom.maps.scaling import centre_and_spread
+from gsom.maps.train import incremental
+from gsom.maps.train.growth import grow
+from gsom.maps.train.history import History, Line, Saved
+from gsom.maps.train.last_pass import to_fitted_map
+from gsom.maps.train.loop import Training
+from gsom.maps.train.settings import (
+    MapSettings,
+    grid_for,
+    neuron_budget,
+    process_group,
+    settings_of,
+    train_config,
+    unscaled_metric,
+)
+
+# Takes the rows and a seed, and yields where to start. The block that it guards is the whole fit.
+Resume = Callable[[Rows, int], AbstractContextManager[Saved]]
+
+_EXPECTED_STREAM = 400  # rows that a stream's shape is chosen for, however small its first batch
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What training gives.
+
+    Attributes:
+        labels: `(rows,)` BMUs of the rows given.
+        shortfall: Why the target error was missed, if it was.
+    """
+
+    map: FittedMap
+    history: list[Line]
+    labels: Tensor
+    shortfall: str | None = None
+
+
+def fit_map(
+    table: Tensor, weight: Tensor | None, settings: MapSettings, names: Names = None,
+    listeners: Sequence[Listener] = (), resume: Resume | None = None, least_rows: int = 1,
+) -> Fit:  # fmt: skip
+    """Train on `(rows, features)`. A shape that is left to us suits at least `least_rows` rows."""
+    group, features = process_group(settings, table), table.shape[1]
+    merged = group.alone and is_small(table)
+    rows = _shard(table, weight, settings, names, group, merged)
+    grid = grid_for(settings, max(rows.total, least_rows), features)
+    budget = None if settings.target_error is None else neuron_budget(settings, features)
+    seed = make_generator(settings.random_state, CPU).initial_seed()
+    with resume(rows, seed) if resume else nullcontext(Saved(group.all_gather_json(seed)[0])) as saved:
+        generator = reseed(torch.Generator(rows.device), saved.seed, group.rank)
+        centre, spread = centre_and_spread(settings.scale, rows, generator)
+        rows = rows.seen_in(replace(rows.metric, centre=centre, spread=spread))
+        config = train_config(settings, grid, rows.metric)
+        with listening(
+            listeners, None if budget else config.epoch_count(grid), settings_of(settings)
+        ) as tell:
+            history = History(rows.metric, tell if listeners else None, saved.seed, saved.history)
+            history.stage = saved.stage
+            if budget:
+                trained = grow(rows, grid, config, budget, generator, history, saved.training)
+            else:
+                trained = Training.begin(rows, grid, config, generator, saved.training).run(history)
+        fitted = replace(to_fitted_map(trained, rows), rows_seen=len(table) if merged else rows.total)
+    shortfall, target = None, config.target_error
+    if target is not None and (error := float(trained.stats.mean_distance)) > target:
+        spent = f"the budget of {budget:,} neurons" if budget else "training"
+        shortfall = f"{spent} ended before the target error {target:g}: the error is {error:g}"
+    labels = _bmus(fitted, table, rows.device) if merged else trained.labels[: len(table)]
+    return Fit(fitted, history.lines(), labels, shortfall)
+
+
+def update_map(
+    fitted: FittedMap | None, lines: list[Line], table: Tensor, weight: Tensor | None,
+    settings: MapSettings, names: Names = None, listeners: Sequence[Listener] = (),
+    resume: Resume | None = None,
+) -> Fit:  # fmt: skip
+    """Learn from one more batch. `fitted` and `lines` are the map and its history so far, if there is one."""
+    if fitted is None:
+        return fit_map(table, weight, settings, names, listeners, resume, _EXPECTED_STREAM)
+    rows = queries.rows_for(fitted, table, resolve_device(settings.device, table), names, weight)
+    if incremental.outgrown(fitted, len(table)):
+        same_shape = replace(MapSettings(**settings_of(settings)), shape=fitted.grid.shape)
+        again = fit_map(
+            *incremental.with_remembered_rows(fitted, table, weight), same_shape, names, listeners, resume
+        )
+        renewed = replace(again.map, rows_seen=fitted.rows_seen + len(table))
+        return replace(again, map=renewed, labels=_bmus(renewed, table, rows.device))
+    generator = make_generator(settings.random_state, rows.device)
+    generator.manual_seed((generator.initial_seed() + fitted.rows_seen) % 2**63)
+    with listening(listeners, 1, settings_of(settings)) as tell:
+        history = History(rows.metric, tell if listeners else None, 0, lines[1 - incremental.HISTORY :])
+        config = train_config(settings, fitted.grid, rows.metric)
+        fitted, labels = incremental.follow(fitted, rows, config, settings.memory, generator, history)
+    return Fit(fitted, history.lines(), labels)
+
+
+def _bmus(fitted: FittedMap, table: Tensor, device: torch.device) -> Tensor:
+    return queries.bmus(fitted, queries.rows_for(fitted, table, device))
+
+
+def _shard(
+    table: Tensor, weight: Tensor | None, settings: MapSettings, names: Names, group: ProcessGroup,
+    merged: bool,
+) -> Rows:  # fmt: skip
+    """This rank's rows, checked and not yet scaled."""
+    device = resolve_device(settings.device, table)
+    with group.together():
+        metric = unscaled_metric(settings, table.shape[1], names).to(device)
+        placed = table if merged else near(table, device)
+        missing = scan(placed, names)
+    if merged:
+        placed, weight = distinct(table, weight)
+        placed = placed.to(device)
+    found = group.all_gather_json([missing, table.shape[1], None if names is None else list(names)])
+    for rank, (_, count, its_names) in enumerate(found):
+        if count != found[0][1] or (its_names and found[0][2] and its_names != found[0][2]):
+            raise InputError(f"the {count} columns of rank {rank} are not the {found[0][1]} of rank 0")
+    rows = Rows(placed, weight, metric, any(missing for missing, *_ in found), group)
+    _require_values(rows, names)
+    return rows
+
+
+def _require_values(rows: Rows, names: Names) -> None:
+    """A feature with no value at all would get a weight out of thin air."""
+    if not rows.total:
+        raise InputError("X has no rows, on any rank")
+    if not rows.missing:
+        return
+    seen = torch.zeros(rows.table.shape[1], dtype=torch.bool, device=rows.device)
+    for batch in rows.batches():
+        seen |= (~batch.given.isnan()).any(0)
+        if seen.all():
+            break
+    if not (seen := rows.group.all_reduce_max(seen.int())).all():
+        raise InputError(f"column {column_name(int(seen.argmin()), names)} of X has no value at all")

@@ -1,0 +1,82 @@
+"""Turns what an epoch found into a record for the listeners and a line of the history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gsom.callbacks import MapPicture, Record
+from gsom.kernels.search import Codebook
+from gsom.maps.genetic.operator_selector import OperatorSelector
+from gsom.maps.metric import Metric
+from gsom.maps.statistics import MapStats, name_figures, u_matrix
+
+Line = dict[str, float]
+
+
+@dataclass
+class Saved:
+    """Where a fit starts: at the beginning, or where its checkpoint left off."""
+
+    seed: int
+    history: list[dict[str, float]] = field(default_factory=list)
+    stage: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] | None = None
+
+
+class History:
+    """With nobody to `tell`, figures stay on the device until the history is read, so training never waits.
+
+    Attributes:
+        seed: With the rank and an epoch's number, it gives all the random numbers of that epoch.
+        stage: Plain values that a loop of several trainings needs back when it resumes.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        tell: Callable[[Record], None] | None,
+        seed: int,
+        earlier: list[Line] | None = None,
+    ) -> None:
+        self.seed = seed
+        self.stage: dict[str, Any] = {}
+        self._metric, self._tell, self._lines = metric, tell, list(earlier or ())
+        self._unread: list[Callable[[], Line]] = []
+
+    @property
+    def next_epoch(self) -> int:
+        return (int(self._lines[-1]["epoch"]) if self._lines else 0) + len(self._unread) + 1
+
+    def write(
+        self, codebook: Codebook, found: MapStats, schedule: Line, revived: Tensor,
+        selector: OperatorSelector | None, state: Callable[[], dict[str, Any]] | None = None,
+    ) -> None:  # fmt: skip
+        """`state` gives what training needs to go on. An epoch without it is the last."""
+        epoch, summary = self.next_epoch, torch.cat([found.summary(), revived.sum(0, keepdim=True)])
+        known = {**schedule, "schedule/rows": found.rows, "grid/neurons": codebook.grid.size}
+        spun = selector and replace(selector, slots=selector.slots.clone(), tally=selector.tally.clone())
+
+        def line() -> Line:
+            *figures, moved = summary.tolist()
+            genetic = {} if spun is None else {"genetic/revived": int(moved), **spun.scalars()}
+            return {"epoch": epoch, **name_figures(figures), **known, **genetic}
+
+        def picture() -> MapPicture:
+            return MapPicture(codebook.grid, u_matrix(codebook, self._metric), found.wins)
+
+        def whole_state() -> dict[str, Any]:
+            own = {"seed": self.seed, "stage": self.stage, "history": self.lines()}
+            return {**own, "training": state and state()}
+
+        self._unread.append(line)
+        if self._tell is not None:
+            scalars = {name: value for name, value in self.lines()[-1].items() if name != "epoch"}
+            self._tell(Record(epoch, scalars, picture, state is None, state and whole_state))
+
+    def lines(self) -> list[Line]:
+        self._lines += [line() for line in self._unread]
+        self._unread.clear()
+        return self._lines

@@ -1,0 +1,10 @@
+from .plots import plot_clusters as plot_clusters
+from .plots import plot_component as plot_component
+from .plots import plot_components as plot_components
+from .plots import plot_history as plot_history
+from .plots import plot_hits as plot_hits
+from .plots import plot_labels as plot_labels
+from .plots import plot_overview as plot_overview
+from .plots import plot_u_matrix as plot_u_matrix
+from .progress import ProgressBar as ProgressBar
+from .tensorboard import TensorBoard as TensorBoard
