@@ -15,7 +15,7 @@ from safetensors.numpy import save
 from gsom.errors import ModelFileError
 from gsom.io.atomic import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(path: PathLike, tree: Mapping[str, Any]) -> None:
