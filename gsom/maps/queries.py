@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 
 from gsom.distributed import ALONE, ProcessGroup
-from gsom.errors import InputError, SettingError
+from gsom.errors import InputError, SettingError, require_count
 from gsom.features.values import Names, scan
+from gsom.grid import Grid
 from gsom.kernels import search as kernel
-from gsom.kernels.search import Match, Query
+from gsom.kernels.search import Codebook, Match, Query
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, near
 from gsom.maps.statistics import measure_map
+
+RANKED_ROWS = 2000  # ranking takes time and memory quadratic in the rows
 
 
 def rows_for(
@@ -69,3 +72,45 @@ def quality(fitted: FittedMap, rows: Rows) -> dict[str, float]:
     if not found.wins.any():
         raise InputError("X has no row to compare: every row is empty")
     return {name: value for name, value in found.figures().items() if "/" not in name}
+
+
+def trustworthiness(fitted: FittedMap, rows: Rows, neighbors: int) -> float:
+    """How far rows that are near on the grid are near in the data (Venna and Kaski), from 0 to 1."""
+    in_data, on_grid = _row_distances(fitted, rows, neighbors)
+    return _rank_agreement(on_grid, in_data, neighbors)
+
+
+def continuity(fitted: FittedMap, rows: Rows, neighbors: int) -> float:
+    """How far rows that are near in the data are near on the grid (Venna and Kaski), from 0 to 1."""
+    return _rank_agreement(*_row_distances(fitted, rows, neighbors), neighbors)
+
+
+def _row_distances(fitted: FittedMap, rows: Rows, neighbors: int) -> tuple[Tensor, Tensor]:
+    """Between the rows of a fixed sample: their distances, and those of their BMUs on the grid."""
+    require_count("n_neighbors", neighbors)
+    codebook, _ = fitted.on(rows.device)
+    sample = rows.draw(RANKED_ROWS, torch.Generator().manual_seed(0))
+    bmu = kernel.search(sample.values, codebook, Query.BMU, sample.missing).neuron[:, 0]
+    values, bmu = sample.values[bmu >= 0], bmu[bmu >= 0]
+    if 2 * neighbors >= len(bmu):
+        raise InputError(f"n_neighbors={neighbors} needs more than {2 * neighbors} rows, not {len(bmu)}")
+    filled = torch.where(values.isnan(), codebook.weights[bmu], values)
+    others = Codebook(filled, Grid(1, len(bmu)), codebook.metric)
+    in_data = kernel.distances(values, others, sample.missing)
+    on_grid = fitted.grid.squared_distance(bmu[:, None], bmu)
+    return in_data.fill_diagonal_(torch.inf), on_grid.fill_diagonal_(torch.inf)
+
+
+def _rank_agreement(choosing: Tensor, ranking: Tensor, k: int) -> float:
+    """1 less the excess rank, by `ranking`, of each row's k nearest by `choosing`.
+
+    Many rows share a neuron, so it is the mean over all the ways to break ties.
+    """
+    count, edge = len(choosing), choosing.kthvalue(k, 1, keepdim=True).values
+    inside, tied = (choosing < edge).double(), (choosing == edge).double()
+    chance = inside + tied * (k - inside.sum(1, keepdim=True)) / tied.sum(1, keepdim=True)
+    ordered = ranking.sort(1).values
+    before, last = (torch.searchsorted(ordered, ranking, right=right) for right in (False, True))
+    low, high = (before - k).clamp_min_(0), (last - k).clamp_min_(0)
+    excess = (high * (high + 1) - low * (low + 1)).double() / (2 * (last - before))
+    return 1 - float((chance * excess).sum()) * 2 / (count * k * (2 * count - 3 * k - 1))

@@ -19,7 +19,7 @@ from gsom.maps.rows import Rows, distinct, is_small, near
 from gsom.maps.scaling import centre_and_spread
 from gsom.maps.train import incremental
 from gsom.maps.train.growth import grow
-from gsom.maps.train.history import History, Line, Saved
+from gsom.maps.train.history import History, Line, Saved, validation_of
 from gsom.maps.train.last_pass import to_fitted_map
 from gsom.maps.train.loop import Training
 from gsom.maps.train.settings import (
@@ -52,12 +52,21 @@ class Fit:
     labels: Tensor
     shortfall: str | None = None
 
+    @property
+    def validation(self) -> dict[str, float] | None:
+        """The errors on rows that the map had not learnt from; None if there were no such rows."""
+        return validation_of(self.history)
+
 
 def fit_map(
     table: Tensor, weight: Tensor | None, settings: MapSettings, names: Names = None,
     listeners: Sequence[Listener] = (), resume: Resume | None = None, least_rows: int = 1,
+    validation: Tensor | None = None,
 ) -> Fit:  # fmt: skip
-    """Train on `(rows, features)`. A shape that is left to us suits at least `least_rows` rows."""
+    """Train on `(rows, features)`. A shape that is left to us suits at least `least_rows` rows.
+
+    `validation` holds other rows to measure the map on after each epoch. They never change it.
+    """
     group, features = process_group(settings, table), table.shape[1]
     merged = group.alone and is_small(table)
     rows = _shard(table, weight, settings, names, group, merged)
@@ -69,10 +78,11 @@ def fit_map(
         centre, spread = centre_and_spread(settings.scale, rows, generator)
         rows = rows.seen_in(replace(rows.metric, centre=centre, spread=spread))
         config = train_config(settings, grid, rows.metric)
+        unseen = None if validation is None else _validation_rows(validation, rows, names)
         with listening(
             listeners, None if budget else config.epoch_count(grid), settings_of(settings)
         ) as tell:
-            history = History(rows.metric, tell if listeners else None, saved.seed, saved.history)
+            history = History(rows.metric, tell if listeners else None, saved.seed, saved.history, unseen)
             history.stage = saved.stage
             if budget:
                 trained = grow(rows, grid, config, budget, generator, history, saved.training)
@@ -110,6 +120,24 @@ def update_map(
         config = train_config(settings, fitted.grid, rows.metric)
         fitted, labels = incremental.follow(fitted, rows, config, settings.memory, generator, history)
     return Fit(fitted, history.lines(), labels)
+
+
+def _validation_rows(table: Tensor, training: Rows, names: Names) -> Rows:
+    """This rank's share of the user's validation rows, checked."""
+    group = training.group
+    with group.together():
+        table = near(table, training.device)
+        try:
+            missing = scan(table, names)
+        except InputError as error:
+            raise InputError(f"validation_data: {error}") from None
+    rows = Rows(table, None, training.metric, any(group.all_gather_json(missing)), group)
+    compared = any(
+        bool((~batch.values.isnan() & (rows.metric.stretch > 0)).any()) for batch in rows.batches()
+    )
+    if not any(group.all_gather_json(compared)):
+        raise InputError("validation_data has no row to compare: every row is empty")
+    return rows
 
 
 def _bmus(fitted: FittedMap, table: Tensor, device: torch.device) -> Tensor:

@@ -11,9 +11,19 @@ from gsom.callbacks import MapPicture, Record
 from gsom.kernels.search import Codebook
 from gsom.maps.genetic.operator_selector import OperatorSelector
 from gsom.maps.metric import Metric
-from gsom.maps.statistics import MapStats, name_figures, u_matrix
+from gsom.maps.rows import Rows
+from gsom.maps.statistics import MapStats, measure_map, name_figures, u_matrix
 
 Line = dict[str, float]
+
+_VALIDATED = ("quantization_error", "topographic_error")
+
+
+def validation_of(history: list[Line]) -> dict[str, float] | None:
+    """The last epoch's errors on rows that the map had not learnt from; None if there were no such rows."""
+    if not history or f"validation/{_VALIDATED[0]}" not in history[-1]:
+        return None
+    return {name: history[-1][f"validation/{name}"] for name in _VALIDATED}
 
 
 @dataclass
@@ -40,8 +50,9 @@ class History:
         tell: Callable[[Record], None] | None,
         seed: int,
         earlier: list[Line] | None = None,
+        validation: Rows | None = None,
     ) -> None:
-        self.seed = seed
+        self.seed, self._validation = seed, validation
         self.stage: dict[str, Any] = {}
         self._metric, self._tell, self._lines = metric, tell, list(earlier or ())
         self._unread: list[Callable[[], Line]] = []
@@ -58,6 +69,9 @@ class History:
         epoch, summary = self.next_epoch, torch.cat([found.summary(), revived.sum(0, keepdim=True)])
         known = {**schedule, "schedule/rows": found.rows, "grid/neurons": codebook.grid.size}
         spun = selector and replace(selector, slots=selector.slots.clone(), tally=selector.tally.clone())
+        if (rows := self._validation) is not None:
+            unseen = measure_map(rows.batches(), codebook, self._metric, group=rows.group).figures()
+            known |= {f"validation/{name}": unseen[name] for name in _VALIDATED}
 
         def line() -> Line:
             *figures, moved = summary.tolist()
