@@ -11,6 +11,7 @@ from .estimators.search import GeneticSearchCV as GeneticSearchCV
 from .estimators.som import SOM as SOM
 from .estimators.supervised import SOMClassifier as SOMClassifier
 from .estimators.supervised import SOMRegressor as SOMRegressor
+from .features.windows import windows as windows
 from .grid import Grid as Grid
 from .io.checkpoint import Checkpoint as Checkpoint
 from .maps.genetic.settings import Genetics as Genetics
