@@ -25,7 +25,8 @@ from gsom.maps.genetic.settings import Genetics
 from gsom.maps.rows import Rows
 from gsom.maps.scaling import SCALES
 from gsom.maps.tasks import imputation
-from gsom.maps.train.driver import Fit, update_map
+from gsom.maps.train.driver import Fit, fit_map, update_map
+from gsom.maps.train.history import validation_of
 from gsom.maps.train.settings import MapOptions, as_numbers, grid_for, process_group, unscaled_metric
 from gsom.types import Array, Data, Values
 
@@ -149,7 +150,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
     def fit(
         self, X: Data[Array], y: object = None, sample_weight: Values | None = None, *,
-        listeners: Iterable[Listener] = (),
+        validation_data: Data[Any] | None = None, listeners: Iterable[Listener] = (),
     ) -> Self:  # fmt: skip
         """Train the map. A fit that fails changes nothing.
 
@@ -157,6 +158,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             X: `(rows, features)` rows to learn from.
             y: Ignored.
             sample_weight: `(rows,)` weights. A weight of k counts as k repeats.
+            validation_data: `(other rows, features)` rows for `validation_`. They never change the map.
+                None uses rows of X, which the map learns from only after they were measured.
             listeners: Each gets a record after every epoch.
 
         Returns:
@@ -166,8 +169,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             with process_group(self, X).together():
                 table = self._training_table(X)
                 weight = as_sample_weight(sample_weight, len(table))
+                unseen = None if validation_data is None else as_table(self, validation_data, reset=False)
             self.metadata_ = {}
-            self._keep(self._train(table, weight, listeners), X)
+            self._keep(self._train(table, weight, listeners, partial(fit_map, validation=unseen)), X)
         return self
 
     def fit_predict(self, X: Data[Array], y: object = None, sample_weight: Values | None = None) -> Array:
@@ -221,6 +225,14 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
     def weights_(self) -> np.ndarray:
         """`(neurons, features)` weights, in the input's units."""
         return _read_only(self.map_.weights)
+
+    @property
+    def validation_(self) -> dict[str, float] | None:
+        """The "quantization_error" and "topographic_error" on rows that the map had not learnt from.
+
+        None if there were none, as in a table too small to tell. `fit` takes others as `validation_data`.
+        """
+        return validation_of(self.history_)
 
     @property
     def grid_(self) -> Grid:
@@ -372,6 +384,30 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             The share of rows whose two nearest neurons are not adjacent.
         """
         return self.quality(X, sample_weight)["topographic_error"]
+
+    def trustworthiness(self, X: Data[Array], n_neighbors: int = 15) -> float:
+        """Measure whether rows that lie together on the map are alike. A fold in the map lowers it.
+
+        Args:
+            X: `(rows, features)` rows. Of more than 2,000, a fixed sample is used.
+            n_neighbors: How many neighbours of each row count.
+
+        Returns:
+            From 0 to 1, where 1 is best and 0.5 is chance.
+        """
+        return queries.trustworthiness(*self._with_rows(X), n_neighbors)
+
+    def continuity(self, X: Data[Array], n_neighbors: int = 15) -> float:
+        """Measure whether rows that are alike lie together on the map. A tear in the map lowers it.
+
+        Args:
+            X: `(rows, features)` rows. Of more than 2,000, a fixed sample is used.
+            n_neighbors: How many neighbours of each row count.
+
+        Returns:
+            From 0 to 1, where 1 is best and 0.5 is chance.
+        """
+        return queries.continuity(*self._with_rows(X), n_neighbors)
 
     def dead_neurons(self, X: Data[Array], sample_weight: Values | None = None) -> int:
         """Count the neurons that win no row.
