@@ -46,6 +46,14 @@ class Listener:
     def finish(self) -> None:
         """The run has ended, well or not."""
 
+    def fitted(self, model: object, *, partial: bool = False) -> None:
+        """After `finish`, an estimator that holds a map is ready.
+
+        Args:
+            model: The fitted estimator.
+            partial: Whether it has learnt one batch, and more may follow at once.
+        """
+
 
 @contextmanager
 def listening(
