@@ -3,7 +3,8 @@
 import inspect
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -56,6 +57,16 @@ class MapEstimator(MapSettings, Estimator):
         self, fitted: FittedMap, table: Tensor, weight: Tensor | None = None, group: ProcessGroup = ALONE
     ) -> Rows:
         return queries.rows_for(fitted, table, resolve_device(self.device, table), self._names, weight, group)
+
+    @contextmanager
+    def _fitting(self, listeners: Iterable[Listener], *, partial: bool = False) -> Iterator[list[Listener]]:
+        """Guards a whole fit, which changes nothing if it fails, and then shows listeners the model."""
+        given = list(listeners)
+        with self._all_or_nothing():
+            yield given
+        own = [] if partial or process_group(self, None).rank else self._listeners()
+        for listener in (*own, *given):
+            listener.fitted(self, partial=partial)
 
     def _train(
         self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener] | None,
