@@ -95,7 +95,7 @@ class MapSettings:
 
 
 class MapOptions(TypedDict, total=False):
-    """The settings after `shape`, so that type checkers know what `**settings` may hold."""
+    """The settings but `shape` and `epochs`, so that type checkers know what `**settings` may hold."""
 
     topology: str
     toroidal: bool
@@ -103,7 +103,6 @@ class MapOptions(TypedDict, total=False):
     neighborhood: str
     init: str | Values
     algorithm: str
-    epochs: int | None
     sigma: Span
     learning_rate: Span
     schedule: str
