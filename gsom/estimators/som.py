@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple, Self, Unpack, cast
+from typing import Any, Generic, Literal, NamedTuple, Self, Unpack, cast
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.rows import Rows
 from gsom.maps.scaling import SCALES
-from gsom.maps.tasks import imputation
+from gsom.maps.tasks import embedding, imputation
 from gsom.maps.train.driver import Fit, fit_map, update_map
 from gsom.maps.train.history import validation_of
 from gsom.maps.train.settings import MapOptions, as_numbers, grid_for, process_group, unscaled_metric
@@ -313,6 +313,19 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             `(rows, neurons)` distances, in float64 unless X is float32. A dropped neuron is at infinity.
         """
         return like_input(queries.distances(*self._with_rows(X)), X)
+
+    def embed(self, X: Data[Array], layout: Literal["grid", "free"] = "grid") -> Array:
+        """Give each row a point in the plane. It depends on the model alone, so new rows join the picture.
+
+        Args:
+            X: `(rows, features)` rows.
+            layout: "grid" puts a row in its BMU's cell, towards the neighbours that it leans to. "free" first
+                moves the neurons, so that spaces open between groups.
+
+        Returns:
+            `(rows, 2)` points (x, y) in the units of `grid_.positions()`; NaN for an empty row.
+        """
+        return like_input(embedding.embed(*self._with_rows(X), layout), X)
 
     def recognizes(self, X: Data[Array]) -> Array:
         """Say whether each row lies within its BMU's activation threshold. It needs `drop_dead=True`.
