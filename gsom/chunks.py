@@ -1,8 +1,8 @@
 """How many rows are worked on at once."""
 
 # Cells in a chunk on the CPU and on a GPU. The size sets the order of sums, so it depends on nothing else.
-_CELLS = {False: 2**21, True: 2**26}
-_CELLS_IN_CACHE = {False: 2**18, True: 2**24}
+_CELLS = {False: 2**21, True: 2**24}
+_CELLS_IN_CACHE = {False: 2**18, True: 2**23}
 _LEAST_ROWS = 16
 
 

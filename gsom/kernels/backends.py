@@ -1,21 +1,27 @@
-"""Picks the back end for a device, and falls back to the torch definition if a kernel cannot build."""
+"""Picks the back end of each call. A compiled kernel is used only once it has passed its check."""
 
 import os
-import threading
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Hashable
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 
-from gsom.errors import GsomError, require_choice
+from gsom.errors import SettingError, require_choice
+from gsom.kernels.checking import Check, Kernel, Record, Verdict, cannot_build, compare
 
 BACKENDS = ("torch", "numba", "triton")
-_broken: set[tuple[str, str]] = set()
-# Numba's fallback thread pool aborts the process if two threads enter it at once.
-_numba_turn = threading.RLock()
+Variant = tuple[Hashable, ...]
+
+_verdicts: dict[tuple[str, str, str, torch.device, Variant], Verdict] = {}
+_warned: set[tuple[str, str]] = set()
+
+if hasattr(os, "register_at_fork"):
+    # OpenMP's threads are not in a forked child, which would wait for them for ever.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def backend_for(device: torch.device) -> str:
@@ -29,29 +35,71 @@ def backend_for(device: torch.device) -> str:
 def run(family: str, function: str, device: torch.device, *arguments: Any) -> Any:
     """Call `function` of the module `gsom.kernels.<family>.<back end>_backend`.
 
-    A back end that was asked for by name never falls back, so tests cannot pass on the wrong one.
+    The back end is settled before the call. What the call then raises is the caller's: a kernel that works in
+    place may have done half of its work, so nothing is run again.
     """
+    return _find(family, chosen(family, function, device, *arguments), function)(*arguments)
+
+
+def chosen(family: str, function: str, device: torch.device, *arguments: Any) -> str:
+    """The back end that `run` takes for these arguments."""
+    return chosen_for_variant(family, function, device, checks_of(family)[function].variant(*arguments))
+
+
+def chosen_for_variant(family: str, function: str, device: torch.device, variant: Variant) -> str:
+    """The device's back end if this variant of its kernel passes its check, and else "torch"."""
     backend = backend_for(device)
-    if backend != "torch" and (family, backend) not in _broken:
-        try:
-            with _numba_turn if backend == "numba" else nullcontext():
-                return _find(family, backend, function)(*arguments)
-        except (GsomError, MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # compilers and drivers fail in too many ways to list
-            if os.environ.get("GSOM_BACKEND"):
-                raise
-            _broken.add((family, backend))
-            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-            message = f"gsom cannot use its {backend} {family} kernel ({cause}); using torch, which is slower"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return _find(family, "torch", function)(*arguments)
+    if backend == "torch":
+        return backend
+    key = family, function, backend, device, variant
+    if key not in _verdicts:
+        _verdicts[key] = verdict_on(*key)
+    if (fault := _verdicts[key].fault) is None:
+        return backend
+    message = f"gsom cannot use its {backend} {family} kernel ({fault})"
+    if os.environ.get("GSOM_BACKEND"):  # so that no test or timing passes on another back end
+        raise SettingError(f"{message}, which GSOM_BACKEND asks for")
+    if (family, backend) not in _warned:
+        _warned.add((family, backend))
+        warnings.warn(f"{message}; a slower way is used", RuntimeWarning, stacklevel=2)
+    return "torch"
+
+
+def verdict_on(
+    family: str, function: str, backend: str, device: torch.device, variant: Variant, *, afresh: bool = False
+) -> Verdict:
+    """The result of a variant's check: from the disk, unless there is none or it is wanted `afresh`."""
+    try:
+        kernel = _find(family, backend, function)
+    except Exception as error:  # the library is absent, or broken
+        return cannot_build(error)
+    if backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1" and device.type == "cpu":
+        return Verdict()  # nothing is compiled
+    check, record = checks_of(family)[function], Record(family, backend, kernel, variant, device)
+    if check is _UNCHECKED:
+        return Verdict()
+    verdict = None if afresh else record.read()
+    if verdict is None:
+        verdict = compare(kernel, _find(family, "torch", function), check, variant, device)
+        record.write(verdict)
+    return verdict
+
+
+_UNCHECKED = Check(tuple)
+
+
+@cache
+def checks_of(family: str) -> dict[str, Check]:
+    if find_spec(f"gsom.kernels.{family}.checks") is None:
+        from collections import defaultdict
+
+        return defaultdict(lambda: _UNCHECKED)
+    return import_module(f"gsom.kernels.{family}.checks").CHECKS
 
 
 def is_compiled(family: str, device: torch.device) -> bool:
-    backend = backend_for(device)
-    return backend != "torch" and (family, backend) not in _broken
+    return backend_for(device) != "torch" and (family, backend_for(device)) not in _warned
 
 
-def _find(family: str, backend: str, function: str) -> Callable[..., Any]:
+def _find(family: str, backend: str, function: str) -> Kernel:
     return getattr(import_module(f"gsom.kernels.{family}.{backend}_backend"), function)

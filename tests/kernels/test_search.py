@@ -143,7 +143,8 @@ def test_a_kernel_that_cannot_build_warns_once_and_falls_back(monkeypatch, recwa
         raise RuntimeError("no compiler")
 
     monkeypatch.delenv("GSOM_BACKEND", raising=False)
-    monkeypatch.setattr(backends, "_broken", set())
+    monkeypatch.setattr(backends, "_verdicts", {})
+    monkeypatch.setattr(backends, "_warned", set())
     monkeypatch.setattr("gsom.kernels.search.numba_backend.search", refuse)
     table = reference.blobs(40, 3)
     for _ in range(2):
@@ -155,9 +156,9 @@ def test_new_sizes_do_not_recompile_on_the_cpu():
     from gsom.kernels.search import numba_backend
 
     assert_matches(reference.blobs(9, 2), reference.blobs(4, 2), (2, 2), "cpu", Query.BMU)
-    before = len(numba_backend._search.signatures)
+    before = len(numba_backend._search_span.signatures)
     assert_matches(reference.blobs(50, 33), reference.blobs(30, 33), (5, 6), "cpu", Query.RIVALS, "manhattan")
-    assert len(numba_backend._search.signatures) == before > 0
+    assert len(numba_backend._search_span.signatures) == before > 0
 
 
 def test_no_rows_give_no_matches(backend_device):

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
 from gsom.kernels.fuzzy import torch_backend
 from gsom.kernels.fuzzy.torch_backend import Sums
+from gsom.kernels.numba_tools import in_parallel, jit
 
 _TILE = 128
 _SLABS_A_WORKER = 4
@@ -19,8 +20,8 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _LOG_SERIES = tuple(2 / n for n in range(19, 0, -2))
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 
-_reordering = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-_in_order = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_reordering = jit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_in_order = jit(nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ def c_means_sums(rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier
         shares = np.ones(len(chunk)) if weight is None else _as_array(weight[start : start + step])
         parts = np.zeros((-(-len(chunk) // slab), *sums.shape))
         if workers > 1:
-            _sum_slabs(chunk, shares, origin, places, float(fuzzifier), slab, workers, parts)
+            in_parallel(_sum_slabs, chunk, shares, origin, places, float(fuzzifier), slab, workers, parts)
         for number, part in enumerate(parts):
             if workers == 1:  # so that small problems never compile or start the threads
                 own = slice(number * slab, (number + 1) * slab)
@@ -97,7 +98,7 @@ def _raise(values: np.ndarray, exponent: float) -> None:
         values[i] = series * scale if values[i] > -500 else 0.0  # far from slow subnormal numbers
 
 
-@njit(cache=True, parallel=True)
+@jit(parallel=True)
 def _sum_slabs(
     rows: np.ndarray, weight: np.ndarray, origin: np.ndarray, centres: np.ndarray, fuzzifier: float,
     slab: int, workers: int, parts: np.ndarray,

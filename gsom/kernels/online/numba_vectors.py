@@ -1,13 +1,14 @@
 """Lengths and distances inside the Numba row loop. `genes` is `(features, neurons)`."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 from numpy import ndarray as Array
 
+from gsom.kernels.numba_tools import jit
 from gsom.kernels.search import contract as c
 
 # Ranges are unsigned where speed counts: the test for a negative index would stop vectorisation.
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = jit(nogil=True, error_model="numpy")
 
 
 @compiled

@@ -15,7 +15,17 @@ from gsom.kernels.search import torch_backend
 from gsom.kernels.search.contract import METRICS, Codebook, Match, PackedMetric, Query
 from gsom.kernels.search.torch_backend import distances
 
-__all__ = ["METRICS", "Codebook", "Match", "PackedMetric", "Query", "distances", "search", "sum_pulls"]
+__all__ = [
+    "METRICS",
+    "Codebook",
+    "Match",
+    "PackedMetric",
+    "Query",
+    "distances",
+    "is_fused",
+    "search",
+    "sum_pulls",
+]
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
@@ -27,10 +37,22 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
             )
         neuron, distance = search(rows, codebook.packed["kept"], query, missing)
         return Match(codebook.kept[neuron].where(neuron >= 0, -1), distance)
-    if missing and codebook.metric.name == "cosine":
-        # Each neuron's length then depends on the row, which the screens cannot bound.
+    if _needs_definition(codebook, missing):
         return torch_backend.search(rows, codebook, query, missing)
     return backends.run("search", "search", rows.device, rows, codebook, query, missing)
+
+
+def is_fused(rows: Tensor, codebook: Codebook, missing: bool) -> bool:
+    """Whether `search` and `sum_pulls` run compiled on such rows, and so never wait for a GPU."""
+    return not _needs_definition(codebook, missing) and "torch" not in (
+        backends.chosen("search", "search", rows.device, rows, codebook, Query.BMU, missing),
+        backends.chosen("search", "sum_pulls", rows.device, rows, None, None, None, missing),
+    )
+
+
+def _needs_definition(codebook: Codebook, missing: bool) -> bool:
+    """Under cosine with missing values a neuron's length depends on the row, which no screen can bound."""
+    return missing and codebook.metric.name == "cosine"
 
 
 def sum_pulls(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gsom.devices import column_medians
 from gsom.errors import require_choice
 from gsom.grid import Grid
 
@@ -15,6 +16,14 @@ METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
 # The compiled kernels branch on these. Between unit vectors, cosine ranks as the Euclidean distance does.
 SQUARES, ABSOLUTES, LARGEST = range(3)
 REDUCTIONS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
+LEAST_NEURONS_TO_SKIP = (
+    3000  # the CPU passes over far patches; on smaller maps the bounds cost more than that
+)
+
+
+def width_class(span: int) -> int:
+    """16, 32, 64, 128, or 256 for all wider: rows of `span` values in one class share compiled code."""
+    return min(max(16, 1 << (span - 1).bit_length()), 256)
 
 
 class Query(IntEnum):
@@ -60,7 +69,7 @@ class PackedMetric:
     def around(cls, points: Tensor, name: str, stretch: Tensor) -> "PackedMetric":
         """One suited to data like `points`, `(count, features)`, which may have missing values."""
         points = points[:: max(1, len(points) // 64)].double()
-        centre = points.nanmedian(0).values.nan_to_num()
+        centre = column_medians(points).nan_to_num()
         reach = ((points - centre) * stretch).abs().nan_to_num().amax(1)
         size = float(reach.median()) or float(reach.max()) or float((centre * stretch).abs().max()) or 1.0
         gain = 2.0 ** -int(torch.tensor(size, dtype=torch.float64).frexp().exponent.clamp(-900, 900) - 1)
@@ -83,6 +92,9 @@ class PackedMetric:
         squared = w.square() @ (x == x).mT.double()
         squared.baddbmm_(w, x.nan_to_num_().mT, alpha=-2).add_(x.square_().sum(2)[:, None])
         return squared.clamp_min_(0).sqrt_().div_(self.gain)
+
+    def with_groups(self, distant_groups: Tensor | None) -> "PackedMetric":
+        return PackedMetric(self.name, self.stretch, self.centre, self.gain, distant_groups, self.unit_length)
 
     def to(self, device: torch.device) -> "PackedMetric":
         distant_groups = None if self.distant_groups is None else self.distant_groups.to(device)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
-from gsom.kernels.search.contract import Codebook, Match, Query
+from gsom.kernels.numba_tools import in_parallel, jit
+from gsom.kernels.search.contract import LEAST_NEURONS_TO_SKIP, Codebook, Match, Query
 from gsom.kernels.search.numba_patches import Patches
 from gsom.kernels.search.numba_screen import (
     OPTIONS,
@@ -24,7 +25,6 @@ from gsom.kernels.search.numba_screen import (
 from gsom.kernels.search.simd import TILE_ROWS
 
 _WORK_FOR_A_THREAD = 2**19
-LEAST_NEURONS_TO_SKIP = 3000  # on smaller maps the bounds cost more than they save
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
@@ -42,7 +42,7 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
         home = search(rows, patches.middles, Query.BMU, missing).neuron[:, 0]
         patches.search(arguments, home, scores, neuron, distance)
     elif workers > 1:
-        _search(*arguments, scores, neuron, distance)
+        in_parallel(_search, *arguments, scores, neuron, distance)
     else:
         # A parallel region wakes every thread, which costs more than a small search, and can stall.
         _search_span(*arguments, scores[0], neuron, distance)
@@ -69,7 +69,7 @@ def sum_pulls(
     force = np.empty((0, 0)) if strength is None else strength.numpy()
     workers = _workers(neuron.numel() * features * 8)
     arguments = rows.numpy(), weights.numpy(), neuron.numpy(), force, missing, sums
-    _sum_pulls(*arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(weights))
+    in_parallel(_sum_pulls, *arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(weights))
     return torch.from_numpy(sums)
 
 
@@ -77,7 +77,7 @@ def _workers(work: int) -> int:
     return max(1, min(torch.get_num_threads(), work // _WORK_FOR_A_THREAD))
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def _search_span(
     rows: ndarray, plain_job: tuple, plain_panels: tuple, plain_seating: tuple, scores: ndarray,
     neuron: ndarray, distance: ndarray,
@@ -94,7 +94,7 @@ def _search_span(
             resolve(rows[i], job, seating, scores[r], block.shift[r], neuron[i], distance[i])
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@jit(parallel=True, nogil=True)
 def _search(
     rows: ndarray,
     job: tuple,
@@ -112,7 +112,7 @@ def _search(
         )
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def _sum_span(
     rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, missing: bool, sums: ndarray,
     start: int, stop: int,
@@ -133,7 +133,7 @@ def _sum_span(
                 sums[j, features] += abs(force)
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@jit(parallel=True, nogil=True)
 def _sum_pulls(
     rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, missing: bool, sums: ndarray,
     workers: int,

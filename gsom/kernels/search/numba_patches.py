@@ -9,11 +9,12 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
 from gsom.grid import Grid
+from gsom.kernels.numba_tools import in_parallel, jit
 from gsom.kernels.search import simd
 from gsom.kernels.search.contract import SQUARES, Codebook
 from gsom.kernels.search.numba_screen import (
@@ -58,7 +59,7 @@ class Patches:
         order = homes.astype(np.min_scalar_type(len(self._radii))).argsort(kind="stable")  # a radix sort
         arguments += (*self._panels, self._radii), homes, order
         if len(scores) > 1:
-            _search(*arguments, scores, neuron, distance)  # type: ignore[call-arg]
+            in_parallel(_search, *arguments, scores, neuron, distance)
         else:
             _search_turns(*arguments, 0, 1, scores[0], neuron, distance)
 
@@ -76,7 +77,7 @@ def _seating(rows: int, cols: int) -> tuple[Seating, Grid]:
     return Seating(neurons, slots.astype(np.int32), np.full(bands.size, -1, np.int32)), bands
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def _balls(weights: ndarray, neurons: ndarray, stretch: ndarray, reduction: int) -> tuple[ndarray, ndarray]:
     middles, radii = np.zeros((len(neurons) // SCAN, weights.shape[1])), np.zeros(len(neurons) // SCAN)
     for patch, middle in enumerate(middles):
@@ -93,7 +94,7 @@ def _balls(weights: ndarray, neurons: ndarray, stretch: ndarray, reduction: int)
     return middles, radii
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _guess(scores: ndarray, start: int, rank: int, shift: float, reduction: int) -> float:
     """About how far the neuron of this rank is, within one patch."""
     least = np.float32(np.inf)
@@ -103,7 +104,7 @@ def _guess(scores: ndarray, start: int, rank: int, shift: float, reduction: int)
     return as_length(max(least + shift, 0.0), reduction) * _GUESS_MARGIN
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _mark(
     needed: ndarray, scores: ndarray, shift: float, radii: ndarray, reach: float, reduction: int
 ) -> None:
@@ -114,7 +115,7 @@ def _mark(
         needed[patch] |= np.uint8(not far)
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _seat(
     patch: int, seated: int, block: Block, count: int, job: Job, panels: Panels, neurons: ndarray,
     seating: Seating, scores: ndarray,
@@ -129,7 +130,7 @@ def _seat(
     return seated + SCAN
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def _search_turns(
     rows: ndarray, plain_job: tuple, plain_panels: tuple, plain_seating: tuple, balls: tuple, homes: ndarray,
     order: ndarray, worker: int, workers: int, scores: ndarray, neuron: ndarray, distance: ndarray,
@@ -167,7 +168,7 @@ def _search_turns(
                 break
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@jit(parallel=True, nogil=True)
 def _search(
     rows: ndarray, job: tuple, panels: tuple, seating: tuple, balls: tuple, homes: ndarray, order: ndarray,
     scores: ndarray, neuron: ndarray, distance: ndarray,

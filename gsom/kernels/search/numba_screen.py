@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from numpy import ndarray
 
+from gsom.kernels.numba_tools import jit
 from gsom.kernels.search import simd
 from gsom.kernels.search.contract import ABSOLUTES, SQUARES, Query
 from gsom.kernels.search.simd import PANEL, SCAN, TILE_ROWS
@@ -20,7 +20,7 @@ _HUGE = 1e15  # a longer vector would overflow float32: it skips the screen
 _TINY = 1e-30  # covers underflow
 # Sums may be reordered, but NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
-    "cache": True, "nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy",
+    "nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy",
 }  # fmt: skip
 INNER: dict[str, Any] = {**OPTIONS, "_nrt": False, "forceinline": True}  # no reference counting per row
 
@@ -85,7 +85,7 @@ def pack(job: Job, neurons: ndarray) -> Panels:
     return Panels(panels, bias, scale)
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _place(point: ndarray, centre: ndarray, stretch: ndarray, placed: ndarray) -> tuple[float, float]:
     """Write the centred, stretched point with 0 for NaN. Gives its squared length and stretch in use."""
     squared = used = 0.0
@@ -98,7 +98,7 @@ def _place(point: ndarray, centre: ndarray, stretch: ndarray, placed: ndarray) -
     return squared, used
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _round(placed: ndarray, length: float, halves: ndarray) -> float:
     """Write `placed` as int16, and give what one unit stands for."""
     factor = LENGTH / length if _TINY < length < _HUGE else 0.0
@@ -107,7 +107,7 @@ def _round(placed: ndarray, length: float, halves: ndarray) -> float:
     return length / LENGTH if factor else 0.0
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def _fill_panels(
     weights: ndarray, neurons: ndarray, centre: ndarray, stretch: ndarray, reduction: int, missing: bool,
     panels: ndarray, bias: ndarray, scale: ndarray,
@@ -138,7 +138,7 @@ def _fill_panels(
             panels[j // PANEL, k, j % PANEL] = word[k]
 
 
-@njit(**INNER)
+@jit(**INNER)
 def measure(row: ndarray, weight: ndarray, stretch: ndarray, reduction: int) -> float:
     """The float64 distance, squared under SQUARES."""
     total = 0.0
@@ -154,7 +154,7 @@ def measure(row: ndarray, weight: ndarray, stretch: ndarray, reduction: int) -> 
     return total
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _settle(row: ndarray, job: Job, neurons: ndarray, scores: ndarray, shift: float) -> tuple[int, float]:
     """The nearest of the `neurons` with a finite score, given that score + shift <= distance."""
     least: float = simd.lowest(scores, 0, len(scores))  # type: ignore[call-arg]
@@ -178,7 +178,7 @@ def _settle(row: ndarray, job: Job, neurons: ndarray, scores: ndarray, shift: fl
     return best, nearest
 
 
-@njit(**INNER)
+@jit(**INNER)
 def _strike(scores: ndarray, seating: Seating, neuron: int) -> None:
     slot = seating.slots[neuron]
     start = seating.starts[slot // SCAN]
@@ -186,7 +186,7 @@ def _strike(scores: ndarray, seating: Seating, neuron: int) -> None:
         scores[start + slot % SCAN] = np.inf
 
 
-@njit(**INNER)
+@jit(**INNER)
 def resolve(
     row: ndarray,
     job: Job,
@@ -217,19 +217,19 @@ def resolve(
         distance[slot] = as_length(distance[slot], job.reduction) / job.gain
 
 
-@njit(**INNER)
+@jit(**INNER)
 def as_length(measured: float, reduction: int) -> float:
     return math.sqrt(measured) if reduction == SQUARES else measured
 
 
-@njit(**OPTIONS)
+@jit(**OPTIONS)
 def new_block(rows: int, words: int) -> Block:
     return Block(
         np.zeros((rows, words), np.int32), np.zeros(rows, np.float32), np.zeros(rows), np.zeros(2 * words)
     )
 
 
-@njit(**INNER)
+@jit(**INNER)
 def encode(row: ndarray, job: Job, block: Block, r: int) -> None:
     """Make `row` line `r` of the block. Its shift is NaN if it has nothing to compare."""
     features, placed, shift = len(row), block.placed, block.shift
@@ -252,7 +252,7 @@ def encode(row: ndarray, job: Job, block: Block, r: int) -> None:
         shift[r] = np.nan
 
 
-@njit(**INNER)
+@jit(**INNER)
 def screen(
     block: Block,
     count: int,

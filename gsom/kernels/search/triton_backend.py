@@ -85,8 +85,7 @@ def sum_pulls(
     features, pulls = rows.shape[1], neuron.numel()
     columns = 2 * features if missing else features + 1
     bits = 62 - pulls.bit_length()
-    table = neuron.new_zeros((len(weights) + 1, columns))
-    sums, peaks = table[:-1], table[-1]
+    sums, peaks = neuron.new_zeros((2, len(weights), columns))
     with torch.cuda.device_of(rows):
         for adding in (0, 1):
             triton_sums.pull_kernel[(-(-pulls // triton_sums.ROWS.value),)](

@@ -12,18 +12,20 @@ def _deposit(
     terms: Block, neuron: Block, column: Block, valid: Block, sums: Block, peaks: Block,
     columns: int, bits: int, adding: int,
 ) -> None:  # fmt: skip
-    """Find each column's greatest term or, once that is known, add the terms in units of 2^-bits of it."""
+    """Find the greatest term of each sum or, once that is known, add the terms in units of 2^-bits of it.
+
+    Each sum has a unit of its own, so a huge cell coarsens only the sum that it dwarfs anyway.
+    """
+    place, counts = neuron[:, None] * columns + column[None, :], (terms != 0) & valid[None, :]
+    peak = tl.load(peaks + place, counts, 0, volatile=True)
     if adding:
-        peak = tl.load(peaks + column, valid, 0).to(tl.float64, bitcast=True)
-        factor = (tl.full((), 1, tl.int64) << bits).to(tl.float64) / tl.where(peak > 1e-280, peak, 1.0)
-        units = tl.floor(terms * factor[None, :] + 0.5).to(tl.int64)
-        place = sums + neuron[:, None] * columns + column[None, :]
-        tl.atomic_add(place, units, (units != 0) & valid[None, :], sem="relaxed")
+        size = peak.to(tl.float64, bitcast=True)
+        factor = (tl.full((), 1, tl.int64) << bits).to(tl.float64) / tl.where(size > 1e-280, size, 1.0)
+        tl.atomic_add(sums + place, tl.floor(terms * factor + 0.5).to(tl.int64), counts, sem="relaxed")
     else:
-        # Non-negative floats order as their bits do.
-        tl.atomic_max(
-            peaks + column, tl.max(tl.abs(terms), 0).to(tl.int64, bitcast=True), valid, sem="relaxed"
-        )
+        # Non-negative floats order as their bits do. Peaks only rise, so most terms need no atomic.
+        own = tl.abs(terms).to(tl.int64, bitcast=True)
+        tl.atomic_max(peaks + place, own, counts & (own > peak), sem="relaxed")
 
 
 @triton.jit(
