@@ -1,16 +1,40 @@
 """The types that public signatures use."""
 
 import os
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset
 from typing_extensions import TypeVar
+
+
+class Frame(Protocol):
+    """A table with named columns, such as a DataFrame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class Field(Protocol):
+    """An array with named dimensions, such as xarray's."""
+
+    @property
+    def dims(self) -> Any: ...
+
+
+class Sparse(Protocol):
+    """One of SciPy's sparse arrays."""
+
+    @property
+    def nnz(self) -> Any: ...
+
 
 # Results are tensors where the rows were a tensor, and NumPy arrays for all else.
 Array = TypeVar("Array", np.ndarray, Tensor, default=np.ndarray)
-# Rows: an array, a tensor, a DataFrame, a list of rows, an iterable of batches, or the path of a file.
-Data: TypeAlias = Array | Iterable[object] | str | os.PathLike[str]
+# `Iterable` would say this more shortly, but a tensor is one too, and its results would then lose their type.
+Batches: TypeAlias = Sequence[Any] | Iterator[Any] | DataLoader[Any] | IterableDataset[Any]
+Data: TypeAlias = Array | Frame | Field | Sparse | Mapping[str, Any] | Batches | str | os.PathLike[str]
 Values: TypeAlias = ArrayLike | Tensor

@@ -81,7 +81,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         shape: tuple[int, int] | None = (10, 10),
         epochs: int | None = 10,
         strategy: str = "roulette",
-        **settings: Any,
+        **settings: Unpack[MapOptions],
     ) -> Self:
         """An unfitted map that follows the method of Mahdi, Shyshatskyi et al. (2022).
 
@@ -94,9 +94,14 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         Returns:
             The map, ready to `fit`.
         """
-        method = {"algorithm": "online", "schedule": "published", "scale": "unit", "init": "sample"}
-        genetic = {"genetic": Genetics.published(strategy), "drop_dead": True}
-        return cls(shape, **{"epochs": epochs, **method, **genetic, **settings})
+        method: MapOptions = {
+            "algorithm": "online",
+            "schedule": "published",
+            "scale": "unit",
+            "init": "sample",
+        }
+        method |= {"genetic": Genetics.published(strategy), "drop_dead": True}
+        return cls(shape, epochs=epochs, **method | settings)
 
     @classmethod
     def from_weights(
@@ -165,7 +170,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         Returns:
             This estimator, fitted.
         """
-        with self._all_or_nothing():
+        with self._fitting(listeners) as listeners:
             with process_group(self, X).together():
                 table = self._training_table(X)
                 weight = as_sample_weight(sample_weight, len(table))
@@ -204,7 +209,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         Returns:
             This estimator, fitted.
         """
-        with self._all_or_nothing():
+        with self._fitting(listeners, partial=True) as listeners:
             if self.distributed:
                 raise SettingError("partial_fit follows one stream, so it cannot go with distributed=True")
             fitted = getattr(self, "map_", None)

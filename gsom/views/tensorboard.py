@@ -1,99 +1,245 @@
 """The listener that writes a run for TensorBoard."""
 
+import math
 import os
 import reprlib
-import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import fields
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
+import numpy as np
 
-from gsom.callbacks import Listener, MapPicture, Record
+from gsom.callbacks import Listener, Record
+from gsom.errors import SettingError, require_count
+from gsom.maps.train.settings import MapSettings
+from gsom.types import Array, Data, Values
 from gsom.views import raster
+from gsom.views.event_file import EventFile
+from gsom.views.raster import Layer
+from gsom.views.tensorboard_images import with_scale
 
-Event: Any = event_pb2.Event
-Summary: Any = summary_pb2.Summary
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
-_IMAGE_PIXELS = 400
 # The share of a run that may go to drawing, besides the first and last pictures.
 _PICTURE_SHARE = 0.02
-_THIS_PROGRAM = secrets.token_hex(4)
+_PROJECTED_FEATURES = 64
+_DEFAULTS = {setting.name: setting.default for setting in fields(MapSettings)}
+_OFTEN_COMPARED = ("shape", "topology_weight", "topology", "metric", "scale")
 
 
 class TensorBoard(Listener):
-    """Writes scalars, the settings, and U-matrix and hit-map images into the folder `log_dir`.
+    """Logs a run's figures, settings and pictures. It never purges or hides points that others wrote.
 
-    Each point is in the file when `record` returns. A run that starts again at step s in the same folder
-    replaces the earlier points from s on.
+    Each point is on disk when `record` returns. A run with no `prefix` or `step` that starts again at step s
+    in the same folder replaces gsom's earlier points from s on.
+
+    Args:
+        log_dir: A folder, or a `SummaryWriter` of your own, which stays open. If another program logs in the
+            folder, gsom uses the folder `gsom` inside it.
+        prefix: Goes before every tag, as in `prefix/quantization_error`.
+        step: Log only the finished map, at this step of your own loop. None logs every epoch.
+
+    Examples:
+        >>> import tempfile
+        >>> import gsom
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     log = TensorBoard(folder, prefix="map", step=7)
+        ...     som = gsom.SOM((3, 3)).fit(np.eye(12), listeners=[log])
     """
 
-    def __init__(self, log_dir: str | os.PathLike[str]) -> None:
-        self.log_dir = Path(log_dir)
+    def __init__(
+        self, log_dir: "str | os.PathLike[str] | SummaryWriter", prefix: str = "", step: int | None = None
+    ) -> None:
+        if not (isinstance(log_dir, str | os.PathLike) or hasattr(log_dir, "add_scalar")):
+            raise SettingError(f"log_dir must be a folder or a SummaryWriter, not {log_dir!r}")
+        if not isinstance(prefix, str):
+            raise SettingError(f"prefix must be text, not {prefix!r}")
+        if step is not None:
+            require_count("step", step, 0)
+        self.log_dir = Path(log_dir) if isinstance(log_dir, str | os.PathLike) else log_dir
+        self.prefix, self.step = prefix.strip("/"), step
+        self._next_model = 0.0
 
     def start(self, steps: int | None, settings: Mapping[str, object]) -> None:
-        self.log_dir.mkdir(parents=True, exist_ok=True)
-        file = self._event_file().open("ab")
-        self._writer = RecordWriter(file)
-        if file.tell() == 0:
-            self._write(file_version="brain.Event:2")
-        self._settings: Mapping[str, object] | None = settings
-        self._next_picture = 0.0
+        """Open the log.
+
+        Args:
+            steps: The most records that will follow.
+            settings: The run's settings, which are logged with its first record.
+        """
+        self._open = ExitStack()
+        self._writer = self._open.enter_context(self._opened())
+        self._settings, self._next_picture, self._first, self._ranked = settings, 0.0, True, False
+        self._latest: tuple[Mapping[str, float], dict[str, Layer]] | None = None
 
     def record(self, record: Record) -> None:
-        summary = Summary()
-        for name, value in record.scalars.items():
-            summary.value.add(tag=name, simple_value=float(value))
-        if self._settings is not None:
-            self._write(step=record.step, session_log={"status": "START"})
-            _add_settings(summary, self._settings)
-            self._settings = None
-        self._write(step=record.step, summary=summary)
-        began = time.perf_counter()
-        if record.picture is not None and (record.last or began >= self._next_picture):
-            self._write(step=record.step, summary=_images(record.picture()))
+        """Log one step.
+
+        Args:
+            record: Its figures, and its picture.
+        """
+        if self.step is not None:
+            self._latest = record.scalars, _layers(record) if record.last else {}
+            return
+        if self._first:
+            if self._is_a_run_of_its_own:
+                self._writer.restart(record.step)
+            self._writer.add_text(self._tag("settings"), _as_code(self._settings), record.step)
+        metrics = [tag for tag in record.scalars if tag.startswith("validation/")]
+        if self._is_a_run_of_its_own and metrics and not self._ranked:
+            self._writer.add_settings(_as_columns(self._settings), metrics)
+            self._ranked = True
+        began, self._first = time.perf_counter(), False
+        drawing = record.last or began >= self._next_picture
+        self._log(self._writer, record.scalars, _layers(record) if drawing else {}, record.step)
+        if drawing:
             self._next_picture = began + (time.perf_counter() - began) / _PICTURE_SHARE
-        self._writer.flush()
 
     def finish(self) -> None:
-        self._writer.close()
-        del self._writer  # an open file would stop the listener from being copied or pickled
+        """Close the log, unless it is a writer of your own."""
+        with self._open:
+            if self.step is not None and self._latest is not None:
+                self._log(self._writer, *self._latest, self.step)
+        del self._writer, self._open  # an open file would stop the listener from being copied or pickled
 
-    def _event_file(self) -> Path:
-        """TensorBoard reads files in name order. Ours goes on if it is last: `partial_fit` starts often."""
-        owner = f".gsom-{_THIS_PROGRAM}-{os.getpid()}"
-        last = max(self.log_dir.glob("events.out.tfevents.*"), default=None)
-        if last is not None and last.suffix == owner:
-            return last
-        return self.log_dir / f"events.out.tfevents.{time.time():.6f}{owner}"
+    def fitted(self, model: object, *, partial: bool = False) -> None:
+        """Log the finished map's clusters and labels, and its neurons for the projector.
 
-    def _write(self, **fields: object) -> None:
-        self._writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        Args:
+            model: The fitted estimator.
+            partial: Whether more batches may follow at once. Such calls are spaced, unless `step` is set.
+        """
+        began = time.perf_counter()
+        if not partial or self.step is not None or began >= self._next_model:
+            self._log_model(model, {}, {})
+            self._next_model = began + (time.perf_counter() - began) / _PICTURE_SHARE
+
+    def log(self, model: object, X: Data[Array] | None = None, y: Values | None = None) -> None:
+        """Log a map that is already fitted, such as one from `SOMLayer.to_som`.
+
+        Args:
+            model: A `SOM`, or an estimator that holds one.
+            X: `(rows, features)` rows to measure it on. Without them, no figures are logged.
+            y: `(rows,)` labels of those rows. Each neuron shows the commonest among the rows that it wins.
+        """
+        from gsom.views import layers
+
+        pictures = {"u_matrix": layers.u_matrix(model), "hits": layers.hits(model, X)}
+        if y is not None:
+            pictures["map_labels"] = layers.labels(model, X, y)
+        self._log_model(model, {} if X is None else layers.map_of(model).quality(X), pictures)
+
+    def _log_model(self, model: object, scalars: Mapping[str, float], pictures: dict[str, Layer]) -> None:
+        from gsom.views import layers
+
+        som = layers.map_of(model)
+        pictures = {**pictures, "map_clusters": layers.clusters(model)}
+        if layers.has_labels(model) and "map_labels" not in pictures:
+            pictures["map_labels"] = layers.labels(model)
+        step = self.step if self.step is not None else int(som.history_[-1]["epoch"]) if som.history_ else 0
+        columns = {name: _as_text(pictures[tag]) for name, tag in _PROJECTED.items() if tag in pictures}
+        row, col = np.divmod(np.arange(som.grid_.size), som.grid_.cols)
+        numbers = {"neuron": np.arange(len(row)), "row": row, "col": col, "hits": som.hits_}
+        columns |= {name: [f"{number:.12g}" for number in values] for name, values in numbers.items()}
+        with self._opened() as writer:
+            labels = [list(line) for line in zip(*columns.values(), strict=True)]
+            writer.add_embedding(
+                _projected(som),
+                labels,
+                metadata_header=[*columns],
+                tag=self._tag("neurons"),
+                global_step=step,
+            )
+            self._log(writer, scalars, pictures, step)
+
+    @property
+    def _is_a_run_of_its_own(self) -> bool:
+        return isinstance(self.log_dir, Path) and not self.prefix
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        if not isinstance(self.log_dir, Path):
+            yield self.log_dir
+            return
+        with closing(EventFile(self.log_dir)) as file:
+            yield file
+
+    def _tag(self, name: str) -> str:
+        return f"{self.prefix}/{name}" if self.prefix else name
+
+    def _log(
+        self, writer: Any, scalars: Mapping[str, float], pictures: Mapping[str, Layer], step: int
+    ) -> None:
+        if "quantization_error" in scalars and not self.prefix:
+            # The page opens on the first two groups by name, which are dead_neurons and then this one.
+            scalars = {**scalars, "fit/quantization_error": scalars["quantization_error"]}
+        for name, value in scalars.items():
+            writer.add_scalar(self._tag(name), float(value), step)
+        for name, layer in pictures.items():
+            if isinstance(writer, EventFile):
+                writer.add_picture(self._tag(name), with_scale(layer), step)
+            else:
+                writer.add_image(self._tag(name), np.array(with_scale(layer)), step, dataformats="HWC")
+        writer.flush()
 
 
-def _add_settings(summary: Any, settings: Mapping[str, object]) -> None:
-    short = reprlib.Repr()
-    short.maxstring = short.maxother = 400
-    lines = "\n".join(f"{name} = {short.repr(value)}" for name, value in settings.items()).splitlines()
-    # Indented lines are a code block, where TensorBoard reads no Markdown.
-    text = "\n".join(f"    {line}" for line in lines)
-    summary.value.add(
-        tag="settings",
-        metadata={"plugin_data": {"plugin_name": "text"}},
-        tensor={"dtype": types_pb2.DT_STRING, "string_val": [text.encode(errors="replace")]},
-    )
+_PROJECTED = {"cluster": "map_clusters", "label": "map_labels"}
 
 
-def _images(picture: MapPicture) -> Any:
-    layers = {
+def _layers(record: Record) -> dict[str, Layer]:
+    if record.picture is None:
+        return {}
+    picture = record.picture()
+    return {
         "u_matrix": raster.u_matrix_layer(picture.grid, picture.u_matrix.numpy(force=True)),
         "hits": raster.hits_layer(picture.grid, picture.hits.numpy(force=True)),
     }
-    summary = Summary()
-    for tag, layer in layers.items():
-        image = raster.paint(layer, _IMAGE_PIXELS)
-        fields = {"height": image.height, "width": image.width, "encoded_image_string": raster.png(image)}
-        summary.value.add(tag=tag, image={"colorspace": 4, **fields})
-    return summary
+
+
+def _projected(som: Any) -> np.ndarray:
+    """The neurons as the map's metric sees them; along their main axes, if there are many features."""
+    weights = som.map_.weights
+    points = (weights - weights.mean(0)) * som.map_.metric.stretch
+    if points.shape[1] <= _PROJECTED_FEATURES:
+        return points.numpy()
+    from sklearn.utils.extmath import randomized_svd
+
+    left, lengths, _ = randomized_svd(points.numpy(), _PROJECTED_FEATURES, n_iter=2, random_state=0)
+    return left * lengths
+
+
+def _as_text(layer: Layer) -> list[str]:
+    """Each neuron's value, as a cell of a tab-separated line."""
+    names = layer.names and [" ".join(name.split()) or "none" for name in layer.names]
+    return [
+        "none" if math.isnan(value) else names[int(value)] if names else f"{value:.6g}"
+        for value in layer.values.tolist()
+    ]
+
+
+def _as_code(settings: Mapping[str, object]) -> str:
+    """Indented lines are a code block, where TensorBoard reads no Markdown."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 400
+    lines = "\n".join(f"{name} = {short.repr(value)}" for name, value in settings.items()).splitlines()
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _as_columns(settings: Mapping[str, object]) -> dict[str, bool | float | str]:
+    """The HParams table opens on its first columns, so the settings that were changed go first."""
+
+    def plain(value: object) -> bool | float | str:
+        if isinstance(value, Real):
+            return value if isinstance(value, bool) else float(value)
+        return value if isinstance(value, str) else reprlib.repr(value)
+
+    def place(name: str) -> tuple[bool, bool]:
+        return plain(settings[name]) == plain(_DEFAULTS.get(name)), name not in _OFTEN_COMPARED
+
+    names = sorted((name for name in settings if name not in ("log_dir", "verbose")), key=place)
+    return {name: plain(settings[name]) for name in names}
