@@ -7,22 +7,23 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from gsom.callbacks import Record, listening
+from gsom.chunks import chunk_rows
 from gsom.devices import DeviceLike
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
-from gsom.estimators.fuzzy_base import LARGEST_VALUE, FuzzyEstimator
+from gsom.estimators.fuzzy_base import FuzzyEstimator
 from gsom.estimators.inputs import as_table, like_input, needs_no_check
 from gsom.fuzzy import stream
 from gsom.fuzzy.membership import KINDS, MembershipFunction
+from gsom.fuzzy.partition import Partition
+from gsom.fuzzy.rows import LARGEST_VALUE, has_missing_values, with_values
 from gsom.fuzzy.rules import rules
 from gsom.fuzzy.state import Settings, State
 from gsom.fuzzy.stream import Readings
 from gsom.io.atomic import PathLike
 
 MAX_CLUSTERS = 1024
-_CHUNK_CELLS = 2**20  # converted to float64 at a time
 
 
 class _Snapshot:
@@ -145,7 +146,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         return "\n".join(rules(self.cluster_ids_, centres, deviations, masses, list(names), conditions))
 
     def scalars(self) -> dict[str, float]:
-        """The figures that go to TensorBoard. Validity is estimated from the prototypes."""
+        """The figures that go to TensorBoard. Validity is estimated from the micro-clusters."""
         return self._fitted.scalars()
 
     cluster_centers_ = property(lambda self: self._clusters.centres.copy())
@@ -181,13 +182,11 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
             self._report_collapse(snapshot.clusters.collapsed, self.n_clusters_)
         return snapshot.clusters
 
-    def _nearest(self, distances: Tensor) -> Tensor:
-        ids = torch.tensor([*self.cluster_ids_, -1], device=distances.device)
-        return ids[super()._nearest(distances)]
-
-    def _in_own_units(self, rows: Tensor) -> Tensor:
-        units = self._fitted.state.units
-        return rows if (units == 1).all() else rows / torch.tensor(units, device=rows.device)
+    def _partition(self, device: torch.device) -> Partition:
+        state, clusters = self._fitted.state, self._clusters
+        parts = (clusters.centres, clusters.widths, state.ids, state.units)
+        centres, widths, ids, units = (torch.tensor(part, device=device) for part in parts)
+        return Partition(centres, widths, ids, state.function, units if (state.units != 1).any() else None)
 
     def checked_settings(self) -> Settings:
         """The settings as the layer takes them. An impossible one is refused."""
@@ -214,12 +213,12 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
             tell = None
 
             def log(state: State) -> None:
-                nonlocal tell  # most batches end before a review, and then open no log
+                nonlocal tell  # most batches end before a reclustering, and then open no log
                 shown = self.get_params(deep=False) | {"init": None}
                 tell = tell or stack.enter_context(listening(self._listeners(), None, shown))
                 tell(Record(state.rows, _Snapshot(state, settings).scalars()))
 
-            step, query = max(1, _CHUNK_CELLS // rows.shape[1]), self.log_dir is not None or self.verbose
+            step, query = chunk_rows(rows.shape[1], cached=True), self.log_dir is not None or self.verbose
             for start in range(0, len(rows), step):
                 chunk, keep = rows[start : start + step], usable[start : start + step]
                 chunk = np.require(chunk if keep.all() else chunk[keep], np.float64, ["C", "W"])
@@ -239,7 +238,8 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         ):
             return X, np.ones(len(X), bool)
         table = as_table(self, X, reset=not started).cpu()
-        usable = (~table.isnan().all(1)).numpy() if self._scan(table) else np.ones(len(table), bool)
+        missing = has_missing_values(table, self._names)
+        usable = with_values(table).numpy() if missing else np.ones(len(table), bool)
         return (table.float() if table.dtype == torch.bfloat16 else table).numpy(), usable
 
     def _first_state(self, first_row: np.ndarray, settings: Settings) -> State:

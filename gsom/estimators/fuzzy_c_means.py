@@ -1,22 +1,24 @@
 """Batch fuzzy c-means."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
 
-from gsom.callbacks import Record, listening
+from gsom.callbacks import listening
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
-from gsom.errors import InputError, SettingError, require_count, require_flag, require_number
+from gsom.errors import SettingError, require_count, require_flag, require_number
 from gsom.estimators.fuzzy_base import FuzzyEstimator
 from gsom.estimators.inputs import as_sample_weight, as_table
 from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
+from gsom.fuzzy.partition import Partition
+from gsom.fuzzy.rows import training_weight
 from gsom.io.atomic import PathLike
+from gsom.maps.rows import near
+from gsom.types import Array, Data, Values
 
 MAX_CLUSTERS = 4096
 _FIGURES = ("objective_", "partition_coefficient_", "modified_partition_coefficient_", "xie_beni_")
@@ -30,20 +32,30 @@ class FuzzyCMeans(FuzzyEstimator):
         fuzzifier: β > 1; the nearer 1, the crisper. "auto" is 2, or less if 2 would merge centres.
         max_iter: The most passes over the rows.
         tol: Stop when no centre moves by this share of the clusters' radius. 0 runs all of `max_iter`.
-        possibilistic: Go on from the c-means result with the paper's equation 9, in which outliers have
+        possibilistic: Go on from the c-means result with possibilistic c-means, in which outliers have
             little pull but nothing keeps centres apart.
         init: `(n_clusters, features)` starting centres. None takes them from a Ward tree over a sample.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA if there is one.
         random_state: Draws that sample.
+        log_dir: A folder for TensorBoard, which gets a point for each pass. None writes nothing.
+        verbose: Show a progress bar.
 
     Attributes:
         cluster_centers_: `(n_clusters, features)`.
         widths_: `(n_clusters,)` mean squared distances, weighted by membership.
-        labels_, n_iter_, fuzzifier_, collapsed_: The last says whether any centres have merged.
-        objective_, partition_coefficient_, modified_partition_coefficient_, xie_beni_: On the training rows.
+        labels_: `(rows,)` clusters of the training rows. It is not saved.
+        n_iter_: The passes made.
+        fuzzifier_: The fuzzifier in use.
+        collapsed_: Whether any centres have merged.
+        objective_: Σ u^β·d² over the training rows, which the next three also describe.
+        partition_coefficient_: The mean of Σ u², from 1 / clusters (no structure) to 1 (crisp).
+        modified_partition_coefficient_: The same, from 0 to 1.
+        xie_beni_: The Xie-Beni index: lower is better.
 
-    >>> from sklearn.datasets import load_iris
-    >>> round(FuzzyCMeans(3).fit(load_iris().data).partition_coefficient_, 4)
-    0.7834
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> round(FuzzyCMeans(3).fit(load_iris().data).partition_coefficient_, 4)
+        0.7834
     """
 
     def __init__(
@@ -54,7 +66,7 @@ class FuzzyCMeans(FuzzyEstimator):
         max_iter: int = 300,
         tol: float = 1e-6,
         possibilistic: bool = False,
-        init: Any = None,
+        init: Values | None = None,
         device: DeviceLike = "auto",
         random_state: Seed = 0,
         log_dir: PathLike | None = None,
@@ -71,24 +83,46 @@ class FuzzyCMeans(FuzzyEstimator):
         self.log_dir = log_dir
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the `(rows, features)` of `X`. A collapse, or running out of passes, gives a warning."""
+    def fit(self, X: Data[Array], y: object = None, sample_weight: Values | None = None) -> Self:
+        """Cluster the rows. A collapse of centres, or running out of passes, gives a warning.
+
+        Args:
+            X: `(rows, features)`. A table too large for the GPU goes there a chunk at a time.
+            y: Ignored.
+            sample_weight: `(rows,)` weights, none negative. None counts each row once.
+
+        Returns:
+            The fitted estimator.
+        """
         require_count("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         require_count("max_iter", self.max_iter)
         require_number("tol", self.tol)
         require_flag("possibilistic", self.possibilistic)
         fuzzifier, generator = self._given_fuzzifier(), make_generator(self.random_state, torch.device("cpu"))
         with self._all_or_nothing():
-            rows, weight = self._training_rows(X, sample_weight)
-            centres = torch.from_numpy(self._given_centres()).to(rows.device)
+            device = resolve_device(self.device, X)
+            rows = near(as_table(self, X, reset=True), device)
+            weight = as_sample_weight(sample_weight, len(rows))
+            weight = None if weight is None else weight.to(rows.device)
+            weight = training_weight(rows, weight, self._names, self.n_clusters)
+            centres = torch.from_numpy(self._given_centres())
             if self.init is None:
                 centres = c_means.seeds(rows, weight, self.n_clusters, generator)
             elif len(centres) != self.n_clusters:
                 raise SettingError(f"init has {len(centres)} centres, but n_clusters is {self.n_clusters}")
-            self.fuzzifier_ = fuzzifier or c_means.safe_fuzzifier(rows, weight, centres, generator)
-            passes = self.max_iter * (1 + self.possibilistic)
+            passes = self.max_iter * (1 + bool(self.possibilistic))
             with listening(self._listeners(), passes, self.get_params(deep=False) | {"init": None}) as tell:
-                solution = self._solve(rows, weight, centres, tell)
+                solution, self.fuzzifier_, self.n_iter_ = c_means.fit(
+                    rows,
+                    weight,
+                    centres.to(device),
+                    fuzzifier,
+                    generator,
+                    steps=self.max_iter,
+                    tolerance=self.tol,
+                    possibilistic=bool(self.possibilistic),
+                    tell=tell,
+                )
             self.cluster_centers_ = solution.centres.numpy(force=True)
             self.widths_ = solution.widths.numpy(force=True)
             self.__dict__.update(zip(_FIGURES, solution.validity, strict=True))
@@ -104,41 +138,12 @@ class FuzzyCMeans(FuzzyEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    @property
-    def _function(self) -> MembershipFunction:
-        return MembershipFunction("cauchy", self.fuzzifier_)
-
-    def _training_rows(self, X: Any, sample_weight: Any) -> tuple[Tensor, Tensor | None]:
-        device = resolve_device(self.device, X)
-        rows = as_table(self, X, reset=True).to(device)
-        weight = as_sample_weight(sample_weight, len(rows))
-        weight = None if weight is None else weight.to(device)
-        if self._scan(rows):
-            weight = self._usable(rows, weight)
-            for column in (rows.isnan() | (weight == 0)[:, None]).all(0).nonzero()[:1, 0].tolist():
-                name = getattr(self, "feature_names_in_", range(rows.shape[1]))[column]
-                raise InputError(f"X has no values in column {name!r}")
-        usable = len(rows) if weight is None else int(weight.count_nonzero())
-        if usable < self.n_clusters:
-            raise InputError(f"X has too few rows (n_samples={usable}) for {self.n_clusters} clusters")
-        return rows, weight
-
-    def _solve(
-        self, rows: Tensor, weight: Tensor | None, centres: Tensor, tell: Callable[[Record], None]
-    ) -> c_means.Solution:
-        self.n_iter_ = 0
-
-        def after_step(objective: float, move: float) -> None:
-            tell(Record(self.n_iter_, {"objective": objective, "centre_move": move}))
-            self.n_iter_ += 1
-
-        limits: dict[str, Any] = {"steps": self.max_iter, "tolerance": self.tol, "after_step": after_step}
-        solution = c_means.solve(rows, weight, centres, self.fuzzifier_, **limits)
-        if self.possibilistic:
-            return c_means.solve(
-                rows, weight, solution.centres, self.fuzzifier_, widths=solution.widths, **limits
-            )
-        return solution
+    def _partition(self, device: torch.device) -> Partition:
+        centres, widths = (
+            torch.tensor(part, device=device) for part in (self.cluster_centers_, self.widths_)
+        )
+        ids = torch.arange(len(centres), device=device)
+        return Partition(centres, widths, ids, MembershipFunction("cauchy", self.fuzzifier_))
 
     def _state(self) -> dict[str, Any]:
         names = ("cluster_centers_", "widths_", "fuzzifier_", "n_iter_", "collapsed_", *_FIGURES)

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gsom.callbacks import Record
+from gsom.chunks import chunk_rows
 from gsom.fuzzy.membership import MembershipFunction
-from gsom.fuzzy.prototypes import partition
+from gsom.fuzzy.micro_clusters import partition
+from gsom.fuzzy.rows import moved
 from gsom.kernels.backends import run
 from gsom.kernels.fuzzy.torch_backend import Sums, sum_chunks
 from gsom.kernels.stream import CENTRE
@@ -24,7 +28,7 @@ class Validity(NamedTuple):
     objective: float  # Σ u^β·d²
     partition_coefficient: float  # mean Σ u²: from 1 / clusters (no structure) to 1 (crisp)
     modified_partition_coefficient: float  # the same, from 0 to 1
-    xie_beni: float  # objective / (rows · least squared gap between centres): lower is better
+    xie_beni: float  # objective / (rows · least squared distance between centres): lower is better
 
 
 class Solution(NamedTuple):
@@ -33,6 +37,39 @@ class Solution(NamedTuple):
     validity: Validity
     steps: int
     converged: bool
+
+
+class Fit(NamedTuple):
+    solution: Solution
+    fuzzifier: float
+    passes: int
+
+
+def fit(
+    rows: Tensor,
+    weight: Tensor | None,
+    centres: Tensor,
+    fuzzifier: float | None,
+    generator: torch.Generator,
+    *,
+    steps: int,
+    tolerance: float,
+    possibilistic: bool,
+    tell: Callable[[Record], None],
+) -> Fit:
+    """Fuzzy c-means from `centres`, then equation 9 if `possibilistic`. A fuzzifier of None is chosen."""
+    fuzzifier, passes = fuzzifier or safe_fuzzifier(rows, weight, centres, generator), 0
+
+    def after_step(objective: float, move: float) -> None:
+        nonlocal passes
+        tell(Record(passes, {"objective": objective, "centre_move": move}))
+        passes += 1
+
+    settle = partial(solve, rows, weight, steps=steps, tolerance=tolerance, after_step=after_step)
+    solution = settle(centres, fuzzifier)
+    if possibilistic:
+        solution = settle(solution.centres, fuzzifier, widths=solution.widths)
+    return Fit(solution, fuzzifier, passes)
 
 
 def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
@@ -53,6 +90,7 @@ def solve(
 ) -> Solution:
     """Step until no centre moves by `tolerance` of the clusters' radius. With `steps=0`, only measure.
 
+    Rows that are not on the centres' device go there a chunk at a time.
     With `widths`, the steps are the possibilistic ones of equation 9; validity is that of c-means either
     way. Only the first `moving` features of a centre move. `after_step` gets the objective and the move.
     """
@@ -61,28 +99,28 @@ def solve(
         sums = _sums(rows, weight, centres, fuzzifier, widths)
         step = torch.where(sums.mass > 0, sums.pull / sums.mass, 0)
         step[:, step.shape[1] if moving is None else moving :] = 0
-        moved = centres + step
-        travel = (moved - centres).square().sum(1)
+        stepped = centres + step
+        travel = (stepped - centres).square().sum(1)
         if widths is not None:
             widths = (_widths(sums) - travel).clamp(min=0)  # the scatter about the new centre
         figures = torch.stack((sums.error.sum(), sums.totals.sum(), travel.max())).tolist()
         move = math.sqrt(figures[2] * figures[1] / figures[0]) if figures[0] else 0.0
-        centres, taken, converged = moved, taken + 1, move < tolerance
+        centres, taken, converged = stepped, taken + 1, move < tolerance
         if after_step:
             after_step(figures[0], move)
     sums, count = _sums(rows, weight, centres, fuzzifier, None), len(centres)
     objective, total = float(sums.error.sum()), float(len(rows) if weight is None else weight.sum())
-    crispness, gap = float(sums.crispness) / total, float(missing(centres).min())
+    crispness, closest = float(sums.crispness) / total, float(separations(centres).min())
     validity = Validity(
         objective,
         crispness,
         1 - count * (1 - crispness) / (count - 1) if count > 1 else 1.0,
-        math.nan if count == 1 else objective / total / gap if gap else math.inf,
+        math.nan if count == 1 else objective / total / closest if closest else math.inf,
     )
     return Solution(centres, _widths(sums) if widths is None else widths, validity, taken, converged)
 
 
-def missing(centres: Tensor) -> Tensor:
+def separations(centres: Tensor) -> Tensor:
     """`(clusters,)`: the squared distance from each centre to the next."""
     return squared_distances(centres, centres).fill_diagonal_(torch.inf).amin(1)
 
@@ -90,17 +128,17 @@ def missing(centres: Tensor) -> Tensor:
 def collapsed(solution: Solution) -> int:
     """How many centres all but lie on another. Real neighbours are at least width / features apart."""
     return int(
-        (missing(solution.centres) <= solution.widths * 0.1 / max(solution.centres.shape[1], 10)).sum()
+        (separations(solution.centres) <= solution.widths * 0.1 / max(solution.centres.shape[1], 10)).sum()
     )
 
 
 def crowded(start: Tensor, centres: Tensor) -> bool:
     """Whether the closest centres have come within half of their first distance: a collapse has begun."""
-    return bool(missing(centres).min() < missing(start).min() / 4)
+    return bool(separations(centres).min() < separations(start).min() / 4)
 
 
 def seeds(rows: Tensor, weight: Tensor | None, count: int, generator: torch.Generator) -> Tensor:
-    """Centres from a Ward tree over a sample, in an order that does not depend on the order of the rows."""
+    """Centres, on the CPU, from a Ward tree over a sample, in an order that is not the rows'."""
     sample, shares = _sample(rows, weight, max(_SEED_ROWS, 8 * count), generator)
     points = sample.double().numpy(force=True)
     present = ~np.isnan(points)
@@ -109,12 +147,13 @@ def seeds(rows: Tensor, weight: Tensor | None, count: int, generator: torch.Gene
         1 if shares is None else (shares / shares.max()).numpy(force=True)[:, None]
     )
     centres = partition(np.stack((mass, points, np.zeros_like(points)), 1), count)[1][:, CENTRE]
-    return torch.from_numpy(centres[np.lexsort(centres.T[::-1])]).to(rows.device)
+    return torch.from_numpy(centres[np.lexsort(centres.T[::-1])])
 
 
 def safe_fuzzifier(rows: Tensor, weight: Tensor | None, centres: Tensor, generator: torch.Generator) -> float:
     """The first of `FUZZIFIER_LADDER` at which a sample keeps the centres apart."""
     sample, shares = _sample(rows, weight, max(_TRIAL_ROWS, 64 * len(centres)), generator)
+    sample, shares = sample.to(centres.device), shares if shares is None else shares.to(centres.device)
     start = solve(sample, shares, centres, FUZZIFIER_LADDER[-1], steps=20, tolerance=1e-2).centres
     for fuzzifier in FUZZIFIER_LADDER[:-1]:
         trial = start
@@ -141,6 +180,20 @@ def _sample(
 
 
 def _sums(
+    rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier: float, widths: Tensor | None
+) -> Sums:
+    if rows.device == centres.device:
+        return _sums_in_place(rows, weight, centres, fuzzifier, widths)
+    step, total = chunk_rows(rows.shape[1], cuda=True), None
+    for number, chunk in enumerate(moved(rows, centres.device, step)):
+        share = None if weight is None else weight[number * step : (number + 1) * step].to(centres.device)
+        sums = _sums_in_place(chunk, share, centres, fuzzifier, widths)
+        total = sums if total is None else Sums(*map(torch.add, total, sums))
+    assert total is not None
+    return total
+
+
+def _sums_in_place(
     rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier: float, widths: Tensor | None
 ) -> Sums:
     if widths is None:

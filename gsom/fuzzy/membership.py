@@ -18,7 +18,7 @@ KINDS = tuple(_SHAPES)
 FUZZIFIERS = (1.04, 1.07, 1.1, 1.14, 1.18, 1.23, 1.3, 1.4, 1.5, 1.65, 1.8, 2.0, 2.4)
 STRETCHES = (0.35, 0.45, 0.55, 0.63, 0.7, 0.77, 0.84, 0.9, 0.95, 1.0, 1.1)
 BINS = 128
-_STRANGER_DEVIATIONS = 2.4  # about one row in a hundred lies beyond, in a Gaussian cluster
+_OUTLIER_DEVIATIONS = 2.4  # about one row in a hundred lies beyond, in a Gaussian cluster
 
 
 class MembershipFunction(NamedTuple):
@@ -39,12 +39,12 @@ class MembershipFunction(NamedTuple):
         return self(torch.where(distances == 0, 0, distances / widths))
 
 
-def stranger_ratio(histogram: np.ndarray) -> float:
-    """The r = distance² / width past which a row is a stranger to its cluster."""
+def outlier_ratio(histogram: np.ndarray) -> float:
+    """The r = distance² / width past which a row is an outlier to its cluster."""
     if histogram.sum() < 8:
         return 10.0
     middle, deviation = _cube_root_spread(histogram)
-    return max(1.2, (middle + _STRANGER_DEVIATIONS * deviation) ** 3)
+    return max(1.2, (middle + _OUTLIER_DEVIATIONS * deviation) ** 3)
 
 
 def dimensions(histogram: np.ndarray, features: int) -> float:
@@ -56,7 +56,7 @@ def dimensions(histogram: np.ndarray, features: int) -> float:
 
 
 def _cube_root_spread(histogram: np.ndarray) -> tuple[float, float]:
-    """The cube root of a chi-square is near normal. Only inner rows are read, so strangers do not count."""
+    """The cube root of a chi-square is near normal. Only inner rows are read, so outliers do not count."""
     passed = histogram.cumsum()
     low, high = passed.searchsorted((0.16 * passed[-1], 0.6 * passed[-1])).tolist()
     low, high = ((place / (BINS - place)) ** (1 / 3) for place in (low + 0.25, high + 0.75))

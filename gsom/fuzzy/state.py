@@ -7,11 +7,12 @@ import numpy as np
 
 from gsom.fuzzy.membership import BINS, KINDS, MembershipFunction, fittest
 from gsom.fuzzy.structure import MIN_ROWS
-from gsom.kernels.stream import ALARM, CENTRE, MASS, Layer, Limits
+from gsom.kernels.stream import CENTRE, CUSUM, MASS, Layer, Limits
 
-ROOM = 128  # prototypes that may be born between two reviews
-ALLOWANCE = 0.03  # the share of strangers that never rings the alarm
-ALARM_LEVEL = 24.0  # and how many beyond that share do
+ROOM = 128  # micro-clusters that may be born between two reclusterings
+ALLOWANCE = 0.03  # the share of outliers that is usual
+CUSUM_THRESHOLD = 24.0  # how many beyond that share call for reclustering
+_FILE_KEYS = {"reclustered": "reviewed", "signals": "gauges"}
 
 
 class Settings(NamedTuple):
@@ -33,15 +34,15 @@ class State:
     layer: Layer
     units: np.ndarray  # (features,)
     known: np.ndarray  # (known, features): the user's centres, which have the first IDs
-    before: np.ndarray  # the moments as the last review left them
+    before: np.ndarray  # the moments as the last reclustering left them
     ids: np.ndarray  # (clusters,), rising
     silence: np.ndarray  # (clusters,): rows since each last won any, or between its wins
     next_id: int
     function: MembershipFunction
     rows: int = 0
-    reviewed: int = 0  # `rows` at the last review
+    reclustered: int = 0  # `rows` at the last reclustering
     due: int = 16  # and at the next, unless something calls for it sooner
-    limit: float = 10.0  # a row whose distance² / width is past this is a stranger
+    limit: float = 10.0  # a row whose distance² / width is past this is an outlier
     allowance: float = ALLOWANCE
     variance: float = 0.0  # of all rows in clusters, summed over features
 
@@ -65,42 +66,47 @@ class State:
 
     @property
     def limits(self) -> Limits:
-        """Early in a stream a few rows are a large part of it, so fewer strangers ring the alarm."""
-        alarm = min(max(self.reviewed / 32, 6), ALARM_LEVEL) if self.reviewed else ALARM_LEVEL
-        return Limits(self.limit, self.allowance, alarm)
+        """Early in a stream a few rows are a large part of it, so fewer outliers pass the threshold."""
+        threshold = (
+            min(max(self.reclustered / 32, 6), CUSUM_THRESHOLD) if self.reclustered else CUSUM_THRESHOLD
+        )
+        return Limits(self.limit, self.allowance, threshold)
 
     @property
-    def alarmed(self) -> bool:
-        return self.layer.gauges[ALARM] > self.limits.alarm
+    def disturbed(self) -> bool:
+        """Whether a run of outliers calls for reclustering now."""
+        return self.layer.signals[CUSUM] > self.limits.threshold
 
     def copy(self) -> "State":
         """Only the layer is ever changed in place."""
         return replace(self, layer=Layer(*(part.copy() for part in self.layer)))
 
     def to_tree(self) -> dict[str, Any]:
-        return vars(self) | {"layer": self.layer._asdict(), "function": self.function._asdict()}
+        layer = _renamed(self.layer._asdict(), _FILE_KEYS)
+        return _renamed(vars(self), _FILE_KEYS) | {"layer": layer, "function": self.function._asdict()}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], features: int) -> "State":
         """The compiled loop trusts the layer's shapes and places, so each is checked here."""
+        names = {key: name for name, key in _FILE_KEYS.items()}
         parts: dict[str, Any] = {
-            "layer": Layer(**tree["layer"]),
+            "layer": Layer(**_renamed(tree["layer"], names)),
             "function": MembershipFunction(**tree["function"]),
         }
-        state = cls(**tree | parts)
+        state = cls(**_renamed(tree, names) | parts)
         layer, count, kept = state.layer, len(state.ids), len(state.before)
         numbers = [
             (layer.moments, (kept + ROOM, 3, features)),
             (layer.centres, (count, features)),
             (layer.widths, (count,)),
             (layer.histogram, (BINS,)),
-            (layer.gauges, (3,)),
+            (layer.signals, (3,)),
             (state.units, (features,)),
             (state.known, (len(state.known), features)),
             (state.before, (kept, 3, features)),
             (state.silence, (count,)),
         ]
-        counters = (state.next_id, state.rows, state.reviewed, state.due)
+        counters = (state.next_id, state.rows, state.reclustered, state.due)
         if not (
             all(part.dtype == np.float64 and part.shape == shape for part, shape in numbers)
             and all(np.abs(part).max(initial=0) < 1e250 for part, _ in numbers)
@@ -110,7 +116,7 @@ class State:
             and (np.diff([0, *layer.starts[:-1], kept, layer.starts[-1], kept + ROOM - 1]) >= 0).all()
             and layer.starts[0] == 0
             and all(isinstance(counter, int) for counter in counters)
-            and 0 <= state.reviewed <= state.rows < state.due < 2**62
+            and 0 <= state.reclustered <= state.rows < state.due < 2**62
             and (np.diff([-1, *state.ids, state.next_id]) > 0).all()
             and state.units.min() > 0
             and max(state.next_id, layer.moments[:, MASS].max()) < 2**62
@@ -125,6 +131,10 @@ class State:
         ):
             raise ValueError("the parts of its layer do not fit together")
         return state
+
+
+def _renamed(parts: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    return {names.get(name, name): part for name, part in parts.items()}
 
 
 def with_room(moments: np.ndarray) -> np.ndarray:

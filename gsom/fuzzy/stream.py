@@ -1,6 +1,6 @@
-"""The evolving layer: rows teach a Kohonen layer of prototypes, and reviews group those into clusters.
+"""The evolving layer: rows teach a Kohonen layer of micro-clusters, which are reclustered from time to time.
 
-Reviews fall on rows that the stream itself decides, so the batches it arrives in make no difference.
+The stream itself decides at which rows, so the batches that it arrives in make no difference.
 """
 
 from collections.abc import Callable
@@ -10,14 +10,13 @@ import numpy as np
 import torch
 
 from gsom.fuzzy import c_means
-from gsom.fuzzy.prototypes import CPU, mass_of, pool_in_place, squared_distances, variances_of
-from gsom.fuzzy.review import review
+from gsom.fuzzy.micro_clusters import mass_of, pool_in_place, squared_distances, variances_of
+from gsom.fuzzy.recluster import recluster
 from gsom.fuzzy.state import Settings, State
-from gsom.kernels.backends import run
 from gsom.kernels.fuzzy.torch_backend import memberships
-from gsom.kernels.stream import CENTRE, DRIFT, MASS
+from gsom.kernels.stream import CENTRE, DRIFT, MASS, learn_rows
 
-_BIRTHS = 64  # ordinary rows that start a prototype in each stretch, so that the layer keeps refining
+_BIRTHS = 64  # ordinary rows that start a micro-cluster in each stretch, so that the layer keeps refining
 
 
 class Readings(NamedTuple):
@@ -44,48 +43,46 @@ def learn(
     rows: np.ndarray,
     settings: Settings,
     readings: list[Readings] | None = None,
-    after_review: Callable[[State], None] | None = None,
+    after_reclustering: Callable[[State], None] | None = None,
 ) -> State:
-    """The state after float64 `rows`, none all gaps. The given state is left as it was."""
+    """The state after float64 `rows`, none all missing. The given state is left as it was."""
     state = state.copy()
     while len(rows):
         layer, chunk = state.layer, rows[: state.due - state.rows]
         if (state.units != 1).any():
             chunk = chunk / state.units
-        period = max(1, (state.due - state.reviewed) // _BIRTHS)
-        bmus, (ratios, drift) = run(
-            "stream", "learn_rows", CPU, chunk, layer, state.rows, period, state.limits
-        )
+        period = max(1, (state.due - state.reclustered) // _BIRTHS)
+        bmus, (ratios, drift) = learn_rows(chunk, layer, state.rows, period, state.limits)
         if readings is not None:
             readings.append(Readings(state.ids[bmus], state.function(torch.tensor(ratios)).numpy(), drift))
         rows = rows[len(bmus) :]
         state.rows += len(bmus)
-        if state.rows == state.due or layer.starts[-1] == len(layer.moments) or state.alarmed:
-            state = review(state, settings)
-            if after_review:
-                after_review(state)
+        if state.rows == state.due or layer.starts[-1] == len(layer.moments) or state.disturbed:
+            state = recluster(state, settings)
+            if after_reclustering:
+                after_reclustering(state)
     return state
 
 
 def clusters_of(state: State, settings: Settings) -> Clusters:
-    """Bring the clusters of the last review up to date with the rows since. The state does not change."""
+    """The clusters of the last reclustering, brought up to date with the rows since."""
     layer, moments, fuzzifier = state.layer, state.moments, state.function.fuzzifier
     distances = squared_distances(moments[:, CENTRE], layer.centres)
     owners, reach = distances.argmin(1), layer.widths * 3 * state.limit
-    inside = (distances.min(1) <= reach[owners]) | (state.reviewed == 0 and not len(state.known))
+    inside = (distances.min(1) <= reach[owners]) | (state.reclustered == 0 and not len(state.known))
     inside[: layer.starts[-2]] = True
     inside |= not inside.any()
     moments, owners, distances = moments[inside], owners[inside], distances[inside]
     plain, inner = pool_in_place(moments, owners, layer.centres), variances_of(moments).sum(1, keepdims=True)
 
-    # Each prototype pulls its own centre by u^β. If it pulled all, a heavy cluster would drag a light one.
+    # A micro-cluster pulls its own centre by u^β. If it pulled all, heavy clusters would drag light ones.
     weighed = moments.copy()
     weighed[:, MASS] *= (
         memberships(torch.from_numpy(distances + inner), fuzzifier).numpy().max(1)[:, None] ** fuzzifier
     )
     centres = pool_in_place(weighed, owners, layer.centres)[:, CENTRE]
 
-    # A prototype's rows lie `inner` farther from any centre than it does: one more feature says so.
+    # A micro-cluster's rows lie `inner` farther from any centre than it does: one more feature says so.
     points = torch.from_numpy(np.hstack((moments[:, CENTRE], np.sqrt(inner))))
     mass, start = torch.from_numpy(mass_of(moments)), torch.from_numpy(np.pad(centres, ((0, 0), (0, 1))))
     solution = c_means.solve(points, mass, start, fuzzifier, steps=0)
@@ -109,4 +106,4 @@ def clusters_of(state: State, settings: Settings) -> Clusters:
 
 
 def drift_of(state: State) -> float:
-    return float(state.layer.gauges[DRIFT])
+    return float(state.layer.signals[DRIFT])

@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gsom.fuzzy.prototypes import mass_of, pool, squared_distances, subtrees
-from gsom.kernels.stream import CENTRE, SCATTER, Forest
+from gsom.fuzzy.micro_clusters import mass_of, squared_distances, subtrees
+from gsom.kernels.stream import CENTRE, SCATTER, Forest, pool
 
-MIN_ROWS = 5  # a lighter group is a stray, not a cluster
+MIN_ROWS = 5  # a lighter group is noise, not a cluster
 
 # Chosen on blobs 6 to 30 deviations apart in 2 to 50 features, and on the real streams of the benchmark.
-_GAP_DOUBT = 2.0  # parameters charged to a gap, so that a few rows cannot show one by chance
-_GAP_DEBT = 0.2  # how much the lack of a gap counts against the gaps further down the tree
-_LOYALTY = 0.04  # nats a row in favour of clusters that exist, so that they do not flicker
-_LOYAL_DETAIL = 0.85  # the share of `worthwhile` that an existing pair must still be worth
+_SEPARATION_DOUBT = 2.0  # parameters charged to a separation, so that a few rows cannot show one by chance
+_SEPARATION_DEBT = 0.2  # how much the lack of a separation counts against those further down the tree
+_HYSTERESIS = 0.04  # nats a row in favour of clusters that exist, so that they do not flicker
+_DETAIL_HYSTERESIS = 0.85  # the share of `worthwhile` that an existing pair must still be worth
 _MERGE_ROUNDS = 3  # with no limit, a group of several close clusters can swallow its neighbours one by one
-_HAZE_WIDTH = 6.0  # noise is this much wider than the usual cluster
-_HAZE_REACH = 10.0  # and has no clearing round it of more than 1 + this / features of its widths
+_NOISE_WIDTH = 6.0  # noise is this much wider than the usual cluster
+_NOISE_REACH = 10.0  # and has no clearing round it of more than 1 + this / features of its widths
 _TINY = 1e-300
 
 
@@ -24,8 +24,8 @@ class Standards(NamedTuple):
     """What a pair of groups is judged by."""
 
     features: int
-    worthwhile: float  # a split that removes this much scatter needs no gap
-    hidden_share: float  # how much of the scatter inside a prototype may lie along one line
+    worthwhile: float  # a split that removes this much scatter needs no separation
+    hidden_share: float  # how much of the scatter inside a micro-cluster may lie along one line
     grain: float  # the least scatter a row; without it, each point of a lattice would be a cluster
 
     @classmethod
@@ -35,7 +35,7 @@ class Standards(NamedTuple):
         if len(merges) > 16:
             spacing = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)
             grain = np.sort(spacing)[len(merges) // 4] / 3
-        # Correlated features may put all of a prototype's scatter on one line; independent ones cannot.
+        # Correlated features may put all of a micro-cluster's scatter on one line; independent ones cannot.
         return cls(features, worthwhile, min(1, (features / dimensions) ** 0.7 / dimensions), grain)
 
     def floored(self, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -43,7 +43,7 @@ class Standards(NamedTuple):
 
 
 def directions(points: np.ndarray, owners: np.ndarray, centres: np.ndarray) -> float:
-    """In how many directions prototypes spread from their centres: one over their mean squared cosine."""
+    """In how many directions micro-clusters spread from their centres: one over their mean squared cosine."""
     offsets = points - centres[owners]
     lengths = np.einsum("pf,pf->p", offsets, offsets)
     cosines = np.einsum("pf,pf->p", offsets[1:], offsets[:-1]) ** 2 / lengths[1:] / lengths[:-1]
@@ -63,28 +63,28 @@ def gains(
 
     `first` and `second` are masses; `between`, `within` and `along` are the scatter that merging adds, the
     scatter of the two, and its part on the line that joins them. Returns the gain for round clusters, and
-    the gain on that line alone, which is positive only if there is a gap.
+    the gain on that line alone, which is positive only if they are separated.
     """
     mass = first + second
     naming = np.log(mass) - (first * np.log(first) + second * np.log(second)) / mass
     evidence, doubt = np.maximum(0.5 - 1 / mass, 0), np.log1p(mass) / mass
     rounder = features * evidence * np.log1p(between / within) - (features + 1) / 2 * doubt
-    return rounder - naming, evidence * np.log1p(between / along) - _GAP_DOUBT * doubt - naming
+    return rounder - naming, evidence * np.log1p(between / along) - _SEPARATION_DOUBT * doubt - naming
 
 
 def splits(forest: Forest, standards: Standards) -> np.ndarray:
-    """`(prototypes,)`: the merges to undo. A subtree comes apart only if that pays as a whole."""
+    """`(micro,)`: the merges to undo. A subtree comes apart only if that pays as a whole."""
     count, merges = len(forest.into), forest.merges
     merges = merges[forest.mass[count + merges].argsort(kind="stable")]  # children before parents
     sides, nodes, between = forest.children[:, merges], count + merges, forest.cost[merges]
     mass = forest.mass[nodes]
     within = standards.floored(forest.scatter[sides].sum(0), mass)
     along = forest.along[merges] + standards.hidden_share * standards.floored(forest.hidden[nodes], mass)
-    rounder, gap = gains(
+    rounder, apart = gains(
         forest.mass[sides[0]], forest.mass[sides[1]], between, within, along, standards.features
     )
-    gap = np.maximum(gap, _GAP_DEBT * gap)
-    own = mass * np.where(between > standards.worthwhile, rounder, np.minimum(rounder, gap))
+    apart = np.maximum(apart, _SEPARATION_DEBT * apart)
+    own = mass * np.where(between > standards.worthwhile, rounder, np.minimum(rounder, apart))
     best, tree = [0.0] * (2 * count), []
     for node, left, right, gain in zip(nodes.tolist(), *sides.tolist(), own.tolist(), strict=True):
         below = best[left] + best[right]
@@ -101,17 +101,17 @@ def splits(forest: Forest, standards: Standards) -> np.ndarray:
 
 
 def are_clusters(pieces: np.ndarray, leaves: np.ndarray, homes: np.ndarray, proven: np.ndarray) -> np.ndarray:
-    """Which pieces are neither a few strays nor a haze of noise. A `proven` piece is never called a haze."""
+    """Which pieces are not noise: a few rows, or a wide, thin spread. A `proven` piece may be wide."""
     mass = mass_of(pieces)
     solid = mass >= min(MIN_ROWS - 0.5, mass.max())
     widths = pieces[:, SCATTER].sum(1) / mass
     order = widths.argsort()
     passed = (mass * solid)[order].cumsum()
-    wide = solid & ~proven & (widths > _HAZE_WIDTH * widths[order[passed.searchsorted(passed[-1] / 2)]])
+    wide = solid & ~proven & (widths > _NOISE_WIDTH * widths[order[passed.searchsorted(passed[-1] / 2)]])
     if wide.any():
         apart = squared_distances(pieces[wide, CENTRE], leaves[:, CENTRE])
         apart[wide.nonzero()[0][:, None] == homes] = np.inf
-        solid[wide] = apart.min(1) > (1 + _HAZE_REACH / pieces.shape[2]) * widths[wide]
+        solid[wide] = apart.min(1) > (1 + _NOISE_REACH / pieces.shape[2]) * widths[wide]
     return solid
 
 
@@ -125,7 +125,7 @@ def merged(
 ) -> np.ndarray:
     """Each piece's cluster, after merging neighbours that are not distinct, and then down to `budget`.
 
-    `leaves` are the pieces' prototypes and `homes` the piece of each. Two `kept` pieces never merge.
+    `leaves` are the pieces' micro-clusters and `homes` the piece of each. Two `kept` pieces never merge.
     """
     labels, rounds = np.arange(len(pieces)), 0
     while (count := len(pieces)) > 1 and (rounds < _MERGE_ROUNDS or count > budget):
@@ -170,11 +170,11 @@ def _are_alike(
     shadows = np.square((leaves[:, CENTRE] - pieces[homes, CENTRE]) @ lines.T)
     along = leaf_mass @ (shadows * ((homes[:, None] == places) | (homes[:, None] == other)))
     both, within = mass + mass[other], scatter + scatter[other]
-    rounder, gap = gains(
+    rounder, apart = gains(
         mass, mass[other], between, within, along + hidden + hidden[other], standards.features
     )
-    gain = np.where(between > _LOYAL_DETAIL * standards.worthwhile, rounder, np.minimum(rounder, gap))
+    gain = np.where(between > _DETAIL_HYSTERESIS * standards.worthwhile, rounder, np.minimum(rounder, apart))
     # Unlike widths are evidence too: they keep a tight cluster out of a loose neighbour.
     prior, share = 10 * within / both, mass / both
     contrast = (scatter + prior) / (mass + 10) * (mass[other] + 10) / (scatter[other] + prior)
-    return gain + np.log(share * contrast + 1 - share) - share * np.log(contrast) + _LOYALTY < 0
+    return gain + np.log(share * contrast + 1 - share) - share * np.log(contrast) + _HYSTERESIS < 0

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from gsom.fuzzy.prototypes import pool, variances_of
+from gsom.fuzzy.micro_clusters import variances_of
 from gsom.fuzzy.state import State
-from gsom.kernels.stream import MASS, SCATTER
+from gsom.kernels.stream import MASS, SCATTER, pool
 
-_SETTLED_ROWS = 128  # until then, too few rows are in clusters to tell strays from the rest
+_SETTLED_ROWS = 128  # until then, too few rows are in clusters to tell noise from the rest
 _UNLIKE, _STILL_UNLIKE = 10.0, 4.0  # the widest feature over the usual one, to start scaling and to go on
 
 
@@ -20,7 +20,7 @@ def rescaled(state: State, scale: str | None) -> State:
     standard = scale == "standard" or _disparity(state) > (_STILL_UNLIKE if scaled else _UNLIKE)
     if not (standard or scaled):
         return state
-    members = state.moments[: layer.starts[-2]] if state.reviewed >= _SETTLED_ROWS else state.moments
+    members = state.moments[: layer.starts[-2]] if state.reclustered >= _SETTLED_ROWS else state.moments
     deviation = np.sqrt(variances_of(pool(members, np.zeros(len(members), np.int64), 1))[0])
     units = state.units * np.where(deviation > 0, deviation, 1) if standard else np.ones(len(deviation))
     step = units / state.units

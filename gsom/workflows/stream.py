@@ -10,7 +10,7 @@ import numpy as np
 from gsom.callbacks import Record
 from gsom.estimators.evolving import EvolvingFuzzyKohonen
 from gsom.estimators.files import rows_for
-from gsom.estimators.fuzzy_base import LARGEST_VALUE
+from gsom.fuzzy.rows import LARGEST_VALUE
 from gsom.fuzzy.stream import Readings
 from gsom.io.columns import Choices, rows_to_train
 from gsom.io.row_stream import BATCH_ROWS, Batch, LineTable

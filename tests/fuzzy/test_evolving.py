@@ -240,7 +240,7 @@ def test_rules_speak_in_the_columns_names():
     assert model.rules(1).splitlines()[1] == "IF <mass> is about 3000 ± 40 THEN cluster 1 (50.0% of rows)"
 
 
-def test_tensors_stay_on_their_device_and_reviews_are_logged(device, tmp_path):
+def test_tensors_stay_on_their_device_and_reclusterings_are_logged(device, tmp_path):
     rows = torch.tensor(blobs()[0], dtype=torch.float32, device=device)
     model = EvolvingFuzzyKohonen(log_dir=tmp_path)
     answers = (

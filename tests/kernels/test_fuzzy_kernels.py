@@ -8,7 +8,7 @@ import torch
 from scipy.cluster.hierarchy import linkage
 
 from gsom import EvolvingFuzzyKohonen
-from gsom.fuzzy import prototypes
+from gsom.fuzzy import micro_clusters
 from gsom.kernels.backends import run
 
 
@@ -83,14 +83,14 @@ for chip, rows in ((80, "*fp32"), (90, "*fp64")):
 
 def test_ward_matches_scipy(backend_device):
     rows = np.random.default_rng(0).normal(size=(40, 3))
-    forest = prototypes.ward(singles(rows))
+    forest = micro_clusters.ward(singles(rows))
     np.testing.assert_allclose(np.sort(forest.cost[1:]), linkage(rows, "ward")[:, 2] ** 2 / 2)
     assert forest.scatter.max() == pytest.approx(40 * rows.var(0).sum())
 
 
 def test_ward_measures_scatter_along_the_joining_line(backend_device):
     rows = np.array([[0, 0], [2, 2], [20, 0], [22, 2], [99, 99]], float)
-    forest = prototypes.ward(singles(rows), np.array([0, 0, 0, 0, 1]))
+    forest = micro_clusters.ward(singles(rows), np.array([0, 0, 0, 0, 1]))
     assert forest.into.tolist() == [0, 0, 0, 2, 4]
     assert (forest.cost[2], forest.along[2]) == pytest.approx((400, 4))
 
@@ -100,7 +100,7 @@ def test_pooling_a_row_is_the_worked_recursion(backend_device):
     for x, expected in ((1, (1.25, 0.2, 0.96)), (2, (1.302245, 0.272214, 1.046257))):
         mass, centre, scatter = cluster[0, :, 0]
         a = (1 / (1 + (x - centre) ** 2 / (scatter / mass))) ** 2
-        cluster = prototypes.pool(np.concatenate((cluster, [[[a], [x], [0]]])), np.zeros(2, np.int64), 1)
+        cluster = micro_clusters.pool(np.concatenate((cluster, [[[a], [x], [0]]])), np.zeros(2, np.int64), 1)
         mass, centre, scatter = cluster[0, :, 0]
         assert (mass, centre, scatter / mass) == pytest.approx(expected, abs=1e-6)
 

@@ -1,17 +1,21 @@
 """The loops of the evolving layer that are sequential by nature. They work on float64 NumPy arrays.
 
-Moments are `(prototypes, 3, features)`: for each feature a mass S, a centre c and a scatter Q.
+Moments are `(micro, 3, features)`: for each feature of a micro-cluster a mass S, a centre c and a scatter Q.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
+
+from gsom.kernels.backends import run
 
 MASS, CENTRE, SCATTER = range(3)
-DRIFT, ALARM, STRANGERS = range(3)
+DRIFT, CUSUM, OUTLIERS = range(3)
 
 # Costs this close count as equal and the lowest index wins, so that a change of units cannot break a tie.
 TIE = 1 + 1e-9
+_CPU = torch.device("cpu")
 DRIFT_ROWS = 200  # the drift signal is a running mean over about this many rows
 
 
@@ -19,36 +23,65 @@ class Layer(NamedTuple):
     """What the row loop reads, and changes in place."""
 
     moments: np.ndarray  # (capacity, 3, features); those in use come first, ordered by cluster
-    starts: np.ndarray  # (clusters + 2,): where each cluster's prototypes start, then the rest, then the end
+    starts: np.ndarray  # (clusters + 2,): where each cluster's part starts, then the noise, then the end
     centres: np.ndarray  # (clusters, features)
     widths: np.ndarray  # (clusters,)
     histogram: np.ndarray  # (bins,): rows by r / (1 + r), where r = distance² / width
-    gauges: np.ndarray  # (3,): DRIFT, ALARM and STRANGERS
+    signals: np.ndarray  # (3,): DRIFT, CUSUM and OUTLIERS
 
 
 class Limits(NamedTuple):
-    """When a row is a stranger, and when strangers ring the alarm that calls for a review."""
+    """When a row is an outlier, and when a run of outliers (by Page's CUSUM test) calls for reclustering."""
 
-    ratio: float  # a row whose distance² / width is past this is a stranger
-    allowance: float  # the share of strangers that never rings the alarm
-    alarm: float  # how many beyond that share do
+    ratio: float  # a row whose distance² / width is past this is an outlier
+    allowance: float  # the share of outliers that is usual
+    threshold: float  # how many beyond that share call for reclustering
 
 
 class Forest(NamedTuple):
-    """Ward trees. Node `p` is prototype p; node `prototypes + p` is the merge that ends p's subtree."""
+    """Ward trees. Node `p` is micro-cluster p; node `micro + p` is the merge that ends its subtree."""
 
-    into: np.ndarray  # (prototypes,): the lower prototype whose subtree p's joins; p itself for a root
-    children: np.ndarray  # (2, prototypes): the nodes of that merge
-    cost: np.ndarray  # (prototypes,): the scatter that the merge adds
-    along: np.ndarray  # (prototypes,): each side's scatter of prototype centres on the line between the sides
-    mass: np.ndarray  # (2 * prototypes,)
-    scatter: np.ndarray  # (2 * prototypes,)
-    hidden: np.ndarray  # (2 * prototypes,): the part of that which lies inside prototypes
+    into: np.ndarray  # (micro,): the lower leaf whose subtree p's joins; p for a root
+    children: np.ndarray  # (2, micro): the nodes of that merge
+    cost: np.ndarray  # (micro,): the scatter that the merge adds
+    along: np.ndarray  # (micro,): each side's scatter of leaf centres on the line between the sides
+    mass: np.ndarray  # (2 * micro,)
+    scatter: np.ndarray  # (2 * micro,)
+    hidden: np.ndarray  # (2 * micro,): the part of that which lies inside micro-clusters
 
     @property
     def merges(self) -> np.ndarray:
-        """The prototypes that are not roots."""
+        """The micro-clusters that are not roots."""
         return (self.into != np.arange(len(self.into))).nonzero()[0]
+
+
+def learn_rows(
+    rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
+) -> tuple[np.ndarray, np.ndarray]:
+    """Score each row and then learn it, until the layer is full or the CUSUM passes its threshold.
+
+    A row is an outlier if its r = distance² / width to the nearest cluster is past `limits.ratio`. It starts
+    a micro-cluster if it is far from every micro-cluster too, or if its number (from `first`) divides by
+    `period`. Otherwise it joins the one whose scatter it raises least. No row may be all missing.
+
+    Returns the nearest clusters `(done,)`, and the ratios r and drift signals `(2, done)`.
+    """
+    return run("stream", "learn_rows", _CPU, rows, layer, first, period, limits)
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """`(points,)`: the nearest centre of each."""
+    return run("stream", "nearest", _CPU, points, centres)
+
+
+def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The exact `(count, 3, features)` moments of each group of micro-clusters. Group -1 is left out."""
+    return run("stream", "pool", _CPU, moments, groups, count)
+
+
+def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
+    """One tree for each group: merge the pair that adds the least scatter, until one subtree is left."""
+    return run("stream", "ward", _CPU, centres, mass, scatter, groups)
 
 
 def unmerged(mass: np.ndarray, scatter: np.ndarray) -> Forest:

@@ -1,4 +1,4 @@
-"""The compiled stream loops. `torch_backend` says what each does."""
+"""The compiled stream loops. `torch_backend` is their definition."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 from numba import njit
 
 from gsom.kernels.stream import (
-    ALARM,
     CENTRE,
+    CUSUM,
     DRIFT,
     DRIFT_ROWS,
     MASS,
+    OUTLIERS,
     SCATTER,
-    STRANGERS,
     TIE,
     Forest,
     Layer,
@@ -34,8 +34,8 @@ def learn_rows(
     rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
     bmus, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
-    ratio, allowance, alarm = map(float, limits)
-    done = _learn_rows(rows, *layer, first, period, ratio, allowance, alarm, bmus, readings)
+    ratio, allowance, threshold = map(float, limits)
+    done = _learn_rows(rows, *layer, first, period, ratio, allowance, threshold, bmus, readings)
     return bmus[:done], readings[:, :done]
 
 
@@ -115,12 +115,12 @@ def _learn_rows(
     centres: np.ndarray,
     widths: np.ndarray,
     histogram: np.ndarray,
-    gauges: np.ndarray,
+    signals: np.ndarray,
     first: int,
     period: int,
     limit: float,
     allowance: float,
-    alarm: float,
+    threshold: float,
     bmus: np.ndarray,
     readings: np.ndarray,
 ) -> int:
@@ -145,25 +145,25 @@ def _learn_rows(
         cluster, distance = _lowest(distances, zero, clusters)
         width = widths[cluster]
         ratio = distance / width if distance > 0 else 0.0
-        stranger = ratio > limit
+        outlier = ratio > limit
         if width > 0:
             histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
-            gauges[DRIFT] += (stranger - gauges[DRIFT]) * (1 / DRIFT_ROWS)
-        gauges[ALARM] = max(0.0, gauges[ALARM] + stranger - allowance)
-        gauges[STRANGERS] += stranger
-        bmus[i], readings[0, i], readings[1, i] = cluster, ratio, gauges[DRIFT]
+            signals[DRIFT] += (outlier - signals[DRIFT]) * (1 / DRIFT_ROWS)
+        signals[CUSUM] = max(0.0, signals[CUSUM] + outlier - allowance)
+        signals[OUTLIERS] += outlier
+        bmus[i], readings[0, i], readings[1, i] = cluster, ratio, signals[DRIFT]
 
-        start, stop = (zero, used) if stranger else (starts[cluster], starts[cluster + 1])
+        start, stop = (zero, used) if outlier else (starts[cluster], starts[cluster + 1])
         if present == features:
             _measure(rows, i, points, start, stop, distances)
         else:
             _measure_with_missing_values(rows, i, points, start, stop, distances)
         for j in range(np.uint64(start), np.uint64(stop)):
             distances[j] *= inertia[j]
-        bmu, gap = _lowest(distances, start, stop)
+        bmu, cost = _lowest(distances, start, stop)
         due = i == birth
         birth += period * due
-        if start == stop or (gap > 0 and due) or (stranger and gap > width * TIE):
+        if start == stop or (cost > 0 and due) or (outlier and cost > width * TIE):
             bmu, used = used, used + 1
             starts[-1] = used
             for f in range(features):
@@ -180,7 +180,7 @@ def _learn_rows(
                     moments[won, SCATTER, f] += (value - centre) ** 2 * (1 - share)
                     points[won, f] = moments[won, CENTRE, f] = centre + share * (value - centre)
         inertia[bmu] = _inertia(moments, bmu)
-        if used == capacity or gauges[ALARM] > alarm:
+        if used == capacity or signals[CUSUM] > threshold:
             return i + 1
     return len(rows)
 

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from gsom.kernels.fuzzy.torch_backend import squared_distances
 from gsom.kernels.stream import (
-    ALARM,
     CENTRE,
+    CUSUM,
     DRIFT,
     DRIFT_ROWS,
     MASS,
-    STRANGERS,
+    OUTLIERS,
     TIE,
     Forest,
     Layer,
@@ -23,35 +23,27 @@ from gsom.kernels.stream import (
 def learn_rows(
     rows: np.ndarray, layer: Layer, first: int, period: int, limits: Limits
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Score each row and then learn it, until the layer is full or the alarm rings.
-
-    A row is a stranger if its r = distance² / width to the nearest cluster is past `limits.ratio`. It starts
-    a prototype if it is a stranger to every prototype too, or if its number (from `first`) divides by
-    `period`. Otherwise it goes to the prototype whose scatter it raises least. No row may be all missing.
-
-    Returns the nearest clusters `(done,)`, and the ratios r and drift signals `(2, done)`.
-    """
-    moments, starts, centres, widths, histogram, gauges = map(torch.from_numpy, layer)
+    moments, starts, centres, widths, histogram, signals = map(torch.from_numpy, layer)
     bmus, readings = [], []
     for number, row in enumerate(torch.tensor(rows), first):
         known = ~row.isnan()
         cluster, distance = _lowest(squared_distances(row[None], centres)[0])
         width, used = widths[cluster], int(starts[-1])
         ratio = float(distance / width) if distance > 0 else 0.0
-        stranger = float(ratio > limits.ratio)
+        outlier = float(ratio > limits.ratio)
         if width > 0:
             histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
-            gauges[DRIFT] += (stranger - gauges[DRIFT]) / DRIFT_ROWS
-        gauges[ALARM] = (gauges[ALARM] + stranger - limits.allowance).clamp(min=0)
-        gauges[STRANGERS] += stranger
+            signals[DRIFT] += (outlier - signals[DRIFT]) / DRIFT_ROWS
+        signals[CUSUM] = (signals[CUSUM] + outlier - limits.allowance).clamp(min=0)
+        signals[OUTLIERS] += outlier
         bmus.append(cluster)
-        readings.append((ratio, float(gauges[DRIFT])))
+        readings.append((ratio, float(signals[DRIFT])))
 
-        start, stop = (0, used) if stranger else starts[cluster : cluster + 2].tolist()
+        start, stop = (0, used) if outlier else starts[cluster : cluster + 2].tolist()
         held = moments[start:stop, MASS].mean(1)
         costs = (row - moments[start:stop, CENTRE]).square().nanmean(1) * len(row) * held / (held + 1)
-        bmu, gap = _lowest(costs) if start < stop else (0, 0.0)
-        if start == stop or (gap > 0 and number % period == 0) or (stranger and gap > width * TIE):
+        bmu, cost = _lowest(costs) if start < stop else (0, 0.0)
+        if start == stop or (cost > 0 and number % period == 0) or (outlier and cost > width * TIE):
             moments[used] = torch.stack((known, row.where(known, centres[cluster]), torch.zeros_like(row)))
             starts[-1] += 1
         else:
@@ -60,19 +52,17 @@ def learn_rows(
             mass += known
             centre += step / mass.clamp(min=1)
             scatter += step.square() * (1 - 1 / mass.clamp(min=1))
-        if starts[-1] == len(moments) or gauges[ALARM] > limits.alarm:
+        if starts[-1] == len(moments) or signals[CUSUM] > limits.threshold:
             break
     return np.array(bmus, np.int64), np.array(readings).T
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """`(points,)`: the nearest centre of each."""
     distances = squared_distances(torch.from_numpy(points), torch.from_numpy(centres))
     return (distances <= distances.amin(1, keepdim=True) * TIE).byte().argmax(1).numpy()
 
 
 def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The exact `(count, 3, features)` moments of each group of prototypes. Group -1 is left out."""
     pooled = torch.zeros(count, *moments.shape[1:], dtype=torch.float64)
     for group in np.unique(groups[groups >= 0]):
         mass, centre, scatter = torch.from_numpy(moments[groups == group]).unbind(1)
@@ -84,7 +74,6 @@ def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
-    """One tree for each group: merge the pair that adds the least scatter, until one subtree is left."""
     forest, count = unmerged(mass, scatter), len(mass)
     points, weight, nodes = torch.tensor(centres), torch.tensor(mass), list(range(count))
     leaves, leaf_mass, members = points.clone(), weight.clone(), [[p] for p in range(count)]

@@ -1,39 +1,32 @@
-"""Prototypes, each the moments of some rows, and the Ward trees that group them."""
+"""Micro-clusters, each the moments of some rows, and the Ward trees that group them."""
 
 import numpy as np
 import torch
 
+from gsom.kernels import stream as kernels
 from gsom.kernels.backends import run
-from gsom.kernels.stream import CENTRE, MASS, SCATTER, TIE, Forest
+from gsom.kernels.stream import CENTRE, MASS, SCATTER, TIE, Forest, nearest, pool
 
-CPU = torch.device("cpu")
 _LLOYD_STEPS = 30
 
 
-def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The exact `(count, 3, features)` moments of each group. Group -1 is left out."""
-    return run("stream", "pool", CPU, moments, groups, count)
-
-
 def mass_of(moments: np.ndarray) -> np.ndarray:
-    """How many rows each holds. A row with gaps counts in part."""
+    """How many rows each holds. A row with missing values counts in part."""
     return np.einsum("pf->p", moments[:, MASS]) / moments.shape[2]
 
 
 def variances_of(moments: np.ndarray) -> np.ndarray:
-    """`(prototypes, features)`. Summed over features they give the width μ = Q / S."""
+    """`(micro, features)`. Summed over features they give the width μ = Q / S."""
     return moments[:, SCATTER] / np.maximum(moments[:, MASS], 1e-300)
 
 
 def ward(moments: np.ndarray, groups: np.ndarray | None = None) -> Forest:
     groups = np.zeros(len(moments), np.int64) if groups is None else groups
-    return run(
-        "stream", "ward", CPU, moments[:, CENTRE], mass_of(moments), moments[:, SCATTER].sum(1), groups
-    )
+    return kernels.ward(moments[:, CENTRE], mass_of(moments), moments[:, SCATTER].sum(1), groups)
 
 
 def subtrees(into: np.ndarray, joined: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Make only the `joined` merges. Returns each prototype's group, and each group's first prototype."""
+    """Make only the `joined` merges. Returns each leaf's group, and each group's first leaf."""
     places = np.arange(len(into))
     root = np.where(joined, into, places)
     for _ in range(len(into).bit_length()):
@@ -53,15 +46,13 @@ def cheapest(costs: np.ndarray, count: int) -> np.ndarray:
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return run("fuzzy", "squared_distances", CPU, torch.from_numpy(points), torch.from_numpy(centres)).numpy()
-
-
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return run("stream", "nearest", CPU, points, centres)
+    return run(
+        "fuzzy", "squared_distances", torch.device("cpu"), torch.from_numpy(points), torch.from_numpy(centres)
+    ).numpy()
 
 
 def k_means(moments: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each prototype's cluster and the clusters' moments, after Lloyd's steps from `centres`."""
+    """Each micro-cluster's cluster and the clusters' moments, after Lloyd's steps from `centres`."""
     owners = np.full(len(moments), -1)
     for _ in range(_LLOYD_STEPS):
         before, owners = owners, nearest(moments[:, CENTRE], centres)
@@ -80,7 +71,7 @@ def pool_in_place(moments: np.ndarray, owners: np.ndarray, centres: np.ndarray) 
 
 
 def partition(moments: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """`k_means` from the Ward tree cut into `count` groups, or as many as there are prototypes."""
+    """`k_means` from the Ward tree cut into `count` groups, or as many as there are micro-clusters."""
     forest = ward(moments)
     costs = np.where(forest.into == np.arange(len(moments)), np.inf, forest.cost)
     groups, firsts = subtrees(forest.into, cheapest(costs, len(moments) - count))

@@ -1,4 +1,4 @@
-"""A review: regroup the prototypes into clusters, hand on the IDs, forget, and make room for more rows."""
+"""Reclustering: group the micro-clusters into clusters, match the IDs, forget, and make room."""
 
 from dataclasses import replace
 
@@ -6,14 +6,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gsom.fuzzy import structure
-from gsom.fuzzy.membership import BINS, dimensions, fittest, stranger_ratio
-from gsom.fuzzy.prototypes import (
+from gsom.fuzzy.membership import BINS, dimensions, fittest, outlier_ratio
+from gsom.fuzzy.micro_clusters import (
     cheapest,
     k_means,
     mass_of,
-    nearest,
     partition,
-    pool,
     pool_in_place,
     squared_distances,
     subtrees,
@@ -22,10 +20,10 @@ from gsom.fuzzy.prototypes import (
 )
 from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
 from gsom.fuzzy.units import rescaled
-from gsom.kernels.stream import CENTRE, DRIFT, MASS, SCATTER, STRANGERS, Forest, Layer
+from gsom.kernels.stream import CENTRE, DRIFT, MASS, OUTLIERS, SCATTER, Forest, Layer, nearest, pool
 
-SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reviews, after an alarm and at most
-BASE_PROTOTYPES, PROTOTYPES_A_CLUSTER, MAX_STRAYS = 96, 5, 48
+SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reclusterings, after a run of outliers and at most
+BASE_MICRO_CLUSTERS, MORE_A_CLUSTER, MAX_NOISE = 96, 5, 48
 _PROBATION_MASS, _PROBATION_SILENCE = 32, 1000  # so light a cluster retires after so short a silence
 _SILENCE_A_ROW = 150  # a heavier one may be silent this long for each row it holds
 _MOVED = 12.0  # a squared shift this many times its sampling variance is drift, not chance
@@ -33,18 +31,18 @@ _JUMPED = 4.0  # and one past this many widths is another cluster, not drift
 _LEAST_MASS = 1e-6
 
 
-def review(state: State, settings: Settings) -> State:
+def recluster(state: State, settings: Settings) -> State:
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):  # groups with no scatter
-        return _Review(rescaled(state, settings.scale), settings).outcome()
+        return _Reclustering(rescaled(state, settings.scale), settings).outcome()
 
 
-class _Review:
-    """A prototype's owner is an index into the clusters, or -1 for a stray."""
+class _Reclustering:
+    """A micro-cluster's owner is an index into the clusters, or -1 for noise."""
 
     def __init__(self, state: State, settings: Settings) -> None:
-        self.state, self.settings, self.moments = state, settings, _gaps_guessed(state.moments)
+        self.state, self.settings, self.moments = state, settings, _missing_values_guessed(state.moments)
         self.mass, starts = mass_of(self.moments), state.layer.starts
-        self.stretch, self.alarmed = state.rows - state.reviewed, state.alarmed
+        self.stretch, self.disturbed = state.rows - state.reclustered, state.disturbed
         self.old_mass = np.zeros(len(self.mass))
         self.old_mass[: len(state.before)] = mass_of(state.before)
         self.fresh = self.mass - self.old_mass
@@ -59,15 +57,15 @@ class _Review:
             centres, anchors = self._exactly(settings.n_clusters, self.moments[owners >= 0]), anchors[:0]
         owners = np.where(owners >= 0, nearest(self.moments[:, CENTRE], centres), -1)
         clusters = pool_in_place(self.moments, owners, centres)
-        heirs = self._heirs(owners, len(centres), anchors)
+        matched = self._match_ids(owners, len(centres), anchors)
         fresh = np.bincount(owners + 1, self.fresh, len(centres) + 1)
-        heard, pause = (fresh[1:] > 1e-6) | (heirs < 0), self.stretch / np.maximum(fresh[1:], 1)
-        silence = np.where(heard, pause, state.silence[heirs] + self.stretch)
+        heard, pause = (fresh[1:] > 1e-6) | (matched < 0), self.stretch / np.maximum(fresh[1:], 1)
+        silence = np.where(heard, pause, state.silence[matched] + self.stretch)
         trust = self._trust(owners, clusters, fresh[1:])
-        alive = self._survivors(heirs, silence, mass_of(clusters))
-        born = alive & (heirs < 0)
-        ids = np.where(heirs < 0, state.next_id + born.cumsum() - 1, state.ids[heirs])
-        young = fresh[1:] > 0.8 * mass_of(clusters)  # not the halves of a split, which explain no stranger
+        alive = self._survivors(matched, silence, mass_of(clusters))
+        born = alive & (matched < 0)
+        ids = np.where(matched < 0, state.next_id + born.cumsum() - 1, state.ids[matched])
+        young = fresh[1:] > 0.8 * mass_of(clusters)  # not the halves of a split, which explain no outlier
         order = alive.nonzero()[0][ids[alive].argsort()]
 
         moments, inside = self._compacted(forest, split, owners, trust, alive)
@@ -77,41 +75,41 @@ class _Review:
         grouped = owners.argsort(kind="stable")
         moments, starts = moments[grouped], owners[grouped].searchsorted(np.arange(len(order) + 2))
 
-        # Strangers that turned out to be new clusters or strays say nothing about the shape of a cluster.
-        histogram, strangers = state.layer.histogram.copy(), state.layer.gauges[STRANGERS]
+        # Outliers that turned out to be new clusters or noise say nothing about the shape of a cluster.
+        histogram, outliers = state.layer.histogram.copy(), state.layer.signals[OUTLIERS]
         limit, explained = state.limit, fresh[0] + fresh[1:][young].sum()
-        histogram[int(BINS * limit / (1 + limit)) :] *= max(0, 1 - explained / max(strangers, 1))
+        histogram[int(BINS * limit / (1 + limit)) :] *= max(0, 1 - explained / max(outliers, 1))
         mass = mass_of(clusters)
         widths = variances_of(clusters).sum(1) * (mass + 1) / np.maximum(mass - 1, 1)  # for rows yet unseen
-        gauges = np.array([state.layer.gauges[DRIFT], 0, 0])
+        signals = np.array([state.layer.signals[DRIFT], 0, 0])
         return replace(
             state,
             layer=Layer(
-                with_room(moments), starts, clusters[:, CENTRE].copy(), widths, histogram / 2, gauges
+                with_room(moments), starts, clusters[:, CENTRE].copy(), widths, histogram / 2, signals
             ),
             before=moments,
             ids=ids[order],
             silence=silence[order],
             next_id=state.next_id + int(born.sum()),
             function=fittest(histogram, settings.kind, settings.fuzzifier),
-            reviewed=state.rows,
+            reclustered=state.rows,
             due=state.rows
             + self._next_stretch(
                 changed=born.any() or len(order) != len(state.ids), drifting=trust.min() < 0.5
             ),
-            limit=stranger_ratio(histogram),
-            allowance=ALLOWANCE if young.any() else min(0.3, ALLOWANCE + 1.5 * strangers / self.stretch),
+            limit=outlier_ratio(histogram),
+            allowance=ALLOWANCE if young.any() else min(0.3, ALLOWANCE + 1.5 * outliers / self.stretch),
             variance=float(variances_of(pool(clusters, np.zeros(len(order), np.int64), 1)).sum()),
         )
 
     def _regroup(self) -> tuple[Forest, np.ndarray, np.ndarray, np.ndarray]:
-        """The trees, the merges undone, each prototype's owner, and the owner of each known centre."""
+        """The trees, the merges undone, each micro-cluster's owner, and the owner of each known centre."""
         state, moments, features = self.state, self.moments, self.moments.shape[2]
         groups = np.where(
             self.old_owners < 0, nearest(moments[:, CENTRE], state.layer.centres), self.old_owners
         )
         # A new cluster's rows are spread over the old clusters, and only one tree over all can gather them.
-        if self.alarmed or state.due - state.reviewed < min(state.reviewed, LONG_STRETCH // 4):
+        if self.disturbed or state.due - state.reclustered < min(state.reclustered, LONG_STRETCH // 4):
             groups = np.minimum(groups, self.known)
         forest = ward(moments, groups)
         worthwhile = self.settings.detail * state.variance * self.mass.sum() or np.inf
@@ -127,9 +125,9 @@ class _Review:
         pieces = pool(moments, homes, len(firsts))
 
         established = np.bincount(homes, self.old_mass * (self.old_owners >= 0)) > 0.05 * self.mass.sum()
-        # Alarms keep stretches short, so a busy group may show itself over two of them.
+        # Runs of outliers keep stretches short, so a busy group may show itself over two of them.
         rows = np.bincount(homes, self.fresh)
-        busy = (rows > 0.2 * self.stretch) & ((mass_of(pieces) if self.alarmed else rows) > 64)
+        busy = (rows > 0.2 * self.stretch) & ((mass_of(pieces) if self.disturbed else rows) > 64)
         solid, kept = (
             structure.are_clusters(
                 pieces, moments, homes, established | busy | bool(self.settings.n_clusters)
@@ -162,8 +160,8 @@ class _Review:
         settled = len(centres) == count and moved[:, SCATTER].sum() <= 1.01 * afresh[:, SCATTER].sum()
         return (moved if settled or len(afresh) < len(centres) <= count else afresh)[:, CENTRE]
 
-    def _heirs(self, owners: np.ndarray, count: int, anchors: np.ndarray) -> np.ndarray:
-        """For each cluster, the old cluster whose ID it takes, or -1. An ID goes where its rows went."""
+    def _match_ids(self, owners: np.ndarray, count: int, anchors: np.ndarray) -> np.ndarray:
+        """For each cluster, the old one whose ID it takes, or -1. An ID goes where its rows went."""
         old_count = len(self.state.ids)
         cells = (self.old_owners + 1) * (count + 1) + owners + 1
         flow = np.bincount(cells, self.old_mass, (old_count + 1) * (count + 1)).reshape(-1, count + 1)[1:]
@@ -172,9 +170,9 @@ class _Review:
         claims = flow[:, 1:] * (flow[:, 1:] > 0.25 * flow.sum(1, keepdims=True))
         claims[(anchors >= 0).nonzero()[0], anchors[anchors >= 0]] = 2 * flow.sum() + 1
         old, new = linear_sum_assignment(claims, maximize=True)
-        heirs = np.full(count, -1)
-        heirs[new] = old if self.settings.n_clusters else np.where(claims[old, new] > 0, old, -1)
-        return heirs
+        matched = np.full(count, -1)
+        matched[new] = old if self.settings.n_clusters else np.where(claims[old, new] > 0, old, -1)
+        return matched
 
     def _trust(self, owners: np.ndarray, clusters: np.ndarray, fresh: np.ndarray) -> np.ndarray:
         """How much of each cluster's past to keep: less than all if its new rows lie somewhere else."""
@@ -191,10 +189,10 @@ class _Review:
         moved &= shift < _JUMPED * variances_of(past).sum(1)
         return np.where(moved, np.maximum(_MOVED * chance / shift, 0.02), 1.0)
 
-    def _survivors(self, heirs: np.ndarray, silence: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    def _survivors(self, matched: np.ndarray, silence: np.ndarray, mass: np.ndarray) -> np.ndarray:
         if self.settings.n_clusters:
-            return np.ones(len(heirs), bool)
-        known = (heirs >= 0) & (heirs < self.known)
+            return np.ones(len(matched), bool)
+        known = (matched >= 0) & (matched < self.known)
         patience = 2 * (self.settings.half_life or np.inf)
         earned = mass * _SILENCE_A_ROW if self.settings.half_life else np.inf
         earned = np.where(known, np.inf, np.where(mass < _PROBATION_MASS, _PROBATION_SILENCE, earned))
@@ -204,35 +202,35 @@ class _Review:
     def _compacted(
         self, forest: Forest, split: np.ndarray, owners: np.ndarray, trust: np.ndarray, alive: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The prototypes that go on, faded and fewer, and which of them are in a cluster."""
+        """The micro-clusters that go on, faded and fewer, and which of them are in a cluster."""
         fade = np.append(trust, 1)[owners] * 0.5 ** (self.stretch / (self.settings.half_life or np.inf))
         left = self.fresh + fade * self.old_mass
         moments = self.moments.copy()
         moments[:, MASS : SCATTER + 1 : 2] *= (left / self.mass)[:, None, None]
         inside = (owners >= 0) & alive[owners]
-        # Strays never merge, so noise cannot gather into a prototype; the oldest make way.
+        # Noise never merges, so it cannot gather into a cluster; the oldest makes way.
         going_on = inside.copy()
-        going_on[(owners < 0).nonzero()[0][-MAX_STRAYS:]] = True
+        going_on[(owners < 0).nonzero()[0][-MAX_NOISE:]] = True
         mergeable = ~split & inside & inside[forest.into] & (forest.into != np.arange(len(owners)))
-        excess = inside.sum() - BASE_PROTOTYPES - PROTOTYPES_A_CLUSTER * alive.sum()
+        excess = inside.sum() - BASE_MICRO_CLUSTERS - MORE_A_CLUSTER * alive.sum()
         groups, firsts = subtrees(forest.into, cheapest(np.where(mergeable, forest.cost, np.inf), excess))
         moments = pool(moments, groups, len(firsts))
         going_on = going_on[firsts] & (mass_of(moments) > _LEAST_MASS)
         return moments[going_on], inside[firsts][going_on]
 
     def _next_stretch(self, *, changed: bool, drifting: bool) -> int:
-        """A review costs as much as several thousand rows, so they thin out fast while nothing happens."""
-        planned = self.state.due - self.state.reviewed
-        if self.alarmed or drifting:
-            stretch = SHORT_STRETCH if self.alarmed else max(SHORT_STRETCH, planned // 2)
+        """Reclustering costs as much as several thousand rows, so it grows rare while nothing happens."""
+        planned = self.state.due - self.state.reclustered
+        if self.disturbed or drifting:
+            stretch = SHORT_STRETCH if self.disturbed else max(SHORT_STRETCH, planned // 2)
         else:
             stretch = planned * (2 if changed else 4)
         most = self.state.rows * (1 if 64 <= self.state.rows < (np.inf if changed else 512) else 3)
         return int(min(stretch, most, LONG_STRETCH, self.settings.half_life or np.inf))
 
 
-def _gaps_guessed(moments: np.ndarray) -> np.ndarray:
-    """A prototype that has never seen a feature takes it, with no mass, from the nearest that has."""
+def _missing_values_guessed(moments: np.ndarray) -> np.ndarray:
+    """A micro-cluster that has never seen a feature takes it, with no mass, from the nearest that has."""
     unseen = moments[:, MASS] == 0
     if not unseen.any():
         return moments
