@@ -50,11 +50,11 @@ def _expected(fitted: FittedMap, error: float, batch: Batch) -> list[Tensor]:
 
     if metric.on_sphere:
         # Neurons hold a direction only, so the row's own cells give the size.
-        direction, known = blend(codebook.weights), batch.given - metric.centre
+        direction, known = blend(codebook.weights), metric.compress(batch.given) - metric.centre
         size = codebook.metric.length(known) / codebook.metric.length(direction.where(~known.isnan(), 0))
-        found = metric.centre + size[:, None] * direction
+        found = metric.restore(size[:, None] * direction)
     else:
-        found = blend(fitted.means.to(device))
+        found = metric.expand(blend(metric.compress(fitted.means.to(device))))
     return [found.where((bmu >= 0) & found.isfinite(), hits @ fitted.means.to(device) / hits.sum())]
 
 
