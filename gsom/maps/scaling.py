@@ -14,12 +14,15 @@ _QUANTILE_CELLS = 2**22
 _SUMMARY_LEVELS = 512  # quantiles that stand for a shard
 
 
-def scaled(scale: str | None, rows: Rows, generator: torch.Generator) -> Rows:
-    """Unscaled `rows` as training should see them: scaled, and with no weight on rows with a wild cell."""
+def scaled(scale: str | None, rows: Rows, generator: torch.Generator, plain: Tensor | None = None) -> Rows:
+    """Unscaled `rows` as training should see them: scaled, and with no weight on rows with a wild cell.
+
+    `plain` is a `(features,)` mask of those in which neither wild cells nor heavy tails are looked for.
+    """
     learnt = scale in ("standard", "robust")
     if rows.metric.on_sphere and not learnt:
         return rows  # no value can carry a direction far
-    tails, fences = find_extremes(rows, learnt)
+    tails, fences = find_extremes(rows, learnt, plain)
     rows = rows.seen_in(replace(rows.metric, tails=tails))
     if learnt:
         centre, spread = centre_and_spread(scale, rows, generator, fences)

@@ -39,10 +39,13 @@ class Fences(NamedTuple):
         return (compressed[:, self.columns] - self.middle).abs_() > self.reach
 
 
-def find_extremes(rows: Rows, scaled: bool) -> tuple[Tails | None, Fences | None]:
+def find_extremes(
+    rows: Rows, scaled: bool, plain: Tensor | None = None
+) -> tuple[Tails | None, Fences | None]:
     """The heavy tails, if the rows are to be `scaled`, and the fences of the columns with far values.
 
     Unscaled, a value must be far also for the widest column, and a heavy tail stays as it is.
+    The features of the mask `plain` are passed over.
     """
     generator = torch.Generator(rows.device).manual_seed(0)  # so that a clean fit draws as if we had not
     values, _ = _sample(rows, _GLIMPSE, generator)
@@ -52,7 +55,8 @@ def find_extremes(rows: Rows, scaled: bool) -> tuple[Tails | None, Fences | None
     stretch = rows.metric.stretch.cpu()
     least = 0 * stretch if scaled else (usual * stretch).nan_to_num().max() / stretch
     ends = _ends(rows)
-    columns = ((ends - middle).abs().amax(0) > _REACH * usual.maximum(least)).nonzero()[:, 0]
+    suspect = (ends - middle).abs().amax(0) > _REACH * usual.maximum(least)
+    columns = (suspect if plain is None else suspect & ~plain.cpu()).nonzero()[:, 0]
     if not len(columns):
         return None, None
 
