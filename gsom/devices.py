@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -119,6 +120,19 @@ def ignoring_default_device(function: Callable[_Arguments, _Value]) -> Callable[
             return function(*arguments, **options)
 
     return call
+
+
+def shield_methods(kind: type) -> None:
+    """Put `ignoring_default_device` on each public method and property that a class defines."""
+    for name, member in list(vars(kind).items()):
+        if name.startswith("_"):
+            continue
+        if isinstance(member, FunctionType):
+            setattr(kind, name, ignoring_default_device(member))
+        elif isinstance(member, classmethod):
+            setattr(kind, name, classmethod(ignoring_default_device(member.__func__)))
+        elif isinstance(member, property) and member.fget is not None:
+            setattr(kind, name, member.getter(ignoring_default_device(member.fget)))
 
 
 def moved(value: _Value, device: torch.device) -> _Value:

@@ -16,9 +16,8 @@ METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
 # The compiled kernels branch on these. Between unit vectors, cosine ranks as the Euclidean distance does.
 SQUARES, ABSOLUTES, LARGEST = range(3)
 REDUCTIONS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
-LEAST_NEURONS_TO_SKIP = (
-    3000  # the CPU passes over far patches; on smaller maps the bounds cost more than that
-)
+# The CPU passes over far patches of a map this large. On smaller ones the bounds cost more than they save.
+LEAST_NEURONS_TO_SKIP = 3000
 
 
 def width_class(span: int) -> int:
