@@ -11,12 +11,19 @@ from torch import Tensor
 
 from gsom.spooling import blocks_of, spool
 
+_SHARE_OF_FREE_MEMORY = 0.4
+
 
 def free_bytes(device: torch.device) -> int:
     if device.type == "cpu":
         return psutil.virtual_memory().available
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def fits(table: Tensor, device: torch.device) -> bool:
+    """Whether a whole copy of `table` on `device` leaves room to work. No result may depend on the answer."""
+    return device.type == "cpu" or table.is_cuda or table.nbytes < _SHARE_OF_FREE_MEMORY * free_bytes(device)
 
 
 def on_disk(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:

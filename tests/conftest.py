@@ -5,7 +5,7 @@ import pytest
 import torch
 
 CUDA = torch.cuda.is_available()
-if not CUDA:
+if not CUDA and os.environ.get("GSOM_TEST_INTERPRET") != "0":  # 0 is for a plugin that runs compiled PTX
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel module is imported
 
 
