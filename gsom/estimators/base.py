@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 import gsom
 from gsom.callbacks import Listener
+from gsom.devices import ignoring_default_device, moved, shield_methods
 from gsom.errors import ModelFileError
+from gsom.grid import CPU
 from gsom.io.atomic import PathLike
 from gsom.io.model_file import read_model, write_model
 from gsom.maps.genetic.settings import Genetics
@@ -27,6 +29,14 @@ class Estimator(BaseEstimator):
     `metadata_` is a free dict of plain values that travels with the model.
     """
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        shield_methods(cls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return moved(super().__getstate__(), CPU)  # a pickle must open without a GPU
+
+    @ignoring_default_device
     def save(self, path: PathLike) -> None:
         """Write the model file. An existing file is replaced only once the new one is complete.
 
@@ -83,6 +93,7 @@ class Estimator(BaseEstimator):
             raise
 
 
+@ignoring_default_device
 def load(path: PathLike) -> Any:
     """Open a model that `save` wrote, on any device. No code in the file is run.
 

@@ -20,6 +20,7 @@ from gsom.estimators.base import Estimator, saved_settings
 from gsom.estimators.inputs import as_table
 from gsom.features.values import Names
 from gsom.io.resuming import resuming
+from gsom.kernels.placement import choose_device
 from gsom.maps import queries
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows
@@ -56,7 +57,11 @@ class MapEstimator(MapSettings, Estimator):
     def _rows(
         self, fitted: FittedMap, table: Tensor, weight: Tensor | None = None, group: ProcessGroup = ALONE
     ) -> Rows:
-        return queries.rows_for(fitted, table, resolve_device(self.device, table), self._names, weight, group)
+        if group.alone:
+            device = choose_device(self.device, table, fitted.grid.size)
+        else:
+            device = resolve_device(self.device, table)
+        return queries.rows_for(fitted, table, device, self._names, weight, group)
 
     @contextmanager
     def _fitting(self, listeners: Iterable[Listener], *, partial: bool = False) -> Iterator[list[Listener]]:

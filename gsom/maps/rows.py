@@ -9,15 +9,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gsom.chunks import chunk_rows
 from gsom.distributed import ALONE, ProcessGroup
 from gsom.maps.metric import Metric
 from gsom.memory import free_bytes, on_disk, room_like, uploads
 
-_CPU_CELLS, _GPU_CELLS = 2**21, 2**26
 _CELLS_BESIDE_A_ROW = 24  # its match, and what the figures make of it
 _SHARE_OF_FREE_MEMORY = 0.4
-_LEAST_CELLS = 2**18
-_BYTES_A_CELL = 32  # the most that work on a chunk holds at once
 _ALWAYS_IN_MEMORY = 2**27  # bytes of results
 _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
 
@@ -60,7 +58,9 @@ class Rows:
 
     def batches(self, result_width: int = 0) -> Iterator[Batch]:
         """Every row once, in order, in chunks that leave room for `result_width` more values a row."""
-        step = self._chunk_rows(self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width)
+        step = chunk_rows(
+            self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width, cuda=self.device.type == "cuda"
+        )
         parts = list(self.table.split(step))
         weights = [None] * len(parts) if self.weight is None else self.weight.split(step)
         uploaded = len(parts) > 1 and self.device.type == "cuda" and not self.table.is_cuda
@@ -128,15 +128,6 @@ class Rows:
         else:
             index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
         return torch.index_select(self.table, 0, index, out=room_like(self.table, count))
-
-    def _chunk_rows(self, cells_a_row: int) -> int:
-        """The size that is fastest, halved until it fits in free memory. It sets the order of sums."""
-        cells = _GPU_CELLS if self.device.type == "cuda" else _CPU_CELLS
-        if len(self) * cells_a_row > cells // 2:
-            room = max(_SHARE_OF_FREE_MEMORY * free_bytes(self.device) / _BYTES_A_CELL, _LEAST_CELLS)
-            while cells > room:
-                cells //= 2
-        return max(cells // cells_a_row, 16)
 
     @cached_property
     def _whole(self) -> Batch:

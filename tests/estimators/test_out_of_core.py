@@ -89,20 +89,16 @@ def test_a_file_sorted_by_class_is_sampled_from_end_to_end():
     assert np.bincount(np.rint(som.weights_.mean(1) / 20).astype(int), minlength=10).min() >= 5
 
 
-def test_chunks_shrink_and_results_go_to_disk_when_memory_is_short(monkeypatch, device):
+def test_short_memory_sends_results_to_disk_and_changes_no_bit(monkeypatch, device):
     rows = blobs(60_000, 16)
     som = SOM((5, 5), epochs=3, genetic=False, device=device).fit(rows)
-    sizes, spilled, batch_of = [], [], rows_module.Rows.batch_of
+    spilled = []
     monkeypatch.setattr(rows_module, "free_bytes", lambda device: 2**20)
     monkeypatch.setattr(rows_module, "_ALWAYS_IN_MEMORY", 0)
     monkeypatch.setattr(rows_module, "on_disk", lambda *what: spilled.append(what) or memory.on_disk(*what))
-    monkeypatch.setattr(
-        rows_module.Rows, "batch_of", lambda self, *part: sizes.append(len(part[0])) or batch_of(self, *part)
-    )
     short = SOM((5, 5), epochs=3, genetic=False, device=device).fit(rows)
-    np.testing.assert_allclose(short.weights_, som.weights_, rtol=1e-9)
+    np.testing.assert_array_equal(short.weights_, som.weights_)
     np.testing.assert_array_equal(short.predict(rows), som.labels_)
-    assert max(sizes) < 10_000
     assert len(spilled) == 2
 
 
