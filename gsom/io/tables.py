@@ -16,6 +16,9 @@ from typing import Any
 import numpy as np
 
 from gsom.errors import InputError
+from gsom.features.columns import Column, text_column
+from gsom.features.frames import columns_of
+from gsom.features.kinds import typed
 from gsom.io import layout, sql
 from gsom.io.atomic import PathLike
 from gsom.io.layout import TextFormat
@@ -229,3 +232,15 @@ def gather(columns: list[np.ndarray], count: int) -> Cells:
             mask = np.ma.getmaskarray(column)
             words[place] = int(mask.sum()), int(mask.argmax())
     return Cells(numbers, words, [np.asarray(column, object) for column in columns[count:]])
+
+
+def read_table(table: Any) -> dict[str, Column]:
+    """Any table as named columns, each of its own kind."""
+    if isinstance(table, str | Path):
+        table = open_table(table)
+    if isinstance(table, Table):
+        texts = table.read([0], range(len(table.names)), keep_empty_rows=True).texts
+        columns = [text_column(name, cells) for name, cells in zip(table.names, texts, strict=True)]
+    else:
+        columns = columns_of(table)
+    return {column.name: typed(column) for column in columns}

@@ -1,0 +1,110 @@
+"""Which columns describe rows, and which only name them, count them or never vary."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from gsom.features.columns import Column, unnamed
+
+HEAD_ROWS = 200
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(uu|gu)?id|index|unnamed: 0|__index_level_\d+__)|.*[a-z]I[dD]")
+_SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(number|no|nr|code|key|serial)\.?|(?-i:.*[a-z](Number|No))")
+_NOTE_NAME = re.compile(r"(?i)(.*[ _.-])?(comment|note|remark)s?")
+_LONG_NUMBER = 10_000
+_FEWEST_ROWS_TO_JUDGE = 20
+_LONGEST_CYCLE = 60  # minutes, hours and months also count up and start again
+
+
+def has_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def identifies_rows(heads: Sequence[Column], place: int, named: bool) -> bool:
+    """Whether a column names each row. `heads` are the first rows of all the table's columns, typed."""
+    head = heads[place]
+    if has_id_name(head.name):
+        return True
+    if head.kind == "vector" or not len(head) or len(np.unique(head.values)) < 0.9 * len(head):
+        return False
+    if head.note == "codes with leading zeros":
+        return True
+    whole = _whole_numbers(head)
+    judged = len(whole) >= _FEWEST_ROWS_TO_JUDGE and len(heads) > 2
+    if judged and _SERIAL_NAME.fullmatch(head.name):
+        return True
+    if place > 0:
+        return False
+    if named and head.name == unnamed(0):
+        return True  # an index, as pandas and R write it
+    if head.kind != "number":
+        return head.has_levels or _in_order(head.values)
+    if not judged:
+        return False
+    if whole[0] in (0, 1) and (np.diff(whole) == 1).all():
+        return True  # row numbers
+    # With no name to go by: long whole numbers in the first column, and in no other.
+    return (
+        not named and max(_whole_numbers(c).max(initial=0) for c in heads[1:]) < _LONG_NUMBER <= whole.min()
+    )
+
+
+def why_left_out(column: Column, *, open_ended: bool = False) -> str | None:
+    """Why a typed column is no feature, or None if it is one.
+
+    If the table is `open_ended`, later rows may differ: a constant may move, and time runs on.
+    """
+    if has_id_name(column.name):
+        return "an identifier"
+    if column.kind in ("text", "id"):
+        return column.note or "free text"
+    if column.kind == "category" and _NOTE_NAME.fullmatch(column.name) and " " in "".join(column.levels):
+        return "free text"
+    variety = _variety(column.take(slice(HEAD_ROWS)))
+    if (variety := variety if variety > 1 else _variety(column)) < 2 - open_ended:
+        return "constant" if variety else "empty"
+    if column.kind == "number" and _counts_rows(column):
+        return "a counter"
+    if column.kind == "date" and open_ended and _in_order(column.values):
+        return "a time stamp"
+    return None
+
+
+def _variety(column: Column) -> int:
+    """0 for no value, 1 for a constant, and else 2."""
+    if column.has_levels:
+        return min(np.count_nonzero(column.counts()), 2)
+    low, high = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+    return 2 if (low < high).any() else int((low == high).any())
+
+
+def _counts_rows(column: Column) -> bool:
+    """Whole numbers from 0 or 1 that go up by one, perhaps starting again; or those, shuffled."""
+    head = _whole_numbers(column.take(slice(HEAD_ROWS)))
+    if len(head) < _FEWEST_ROWS_TO_JUDGE:
+        return False
+    named = bool(_SERIAL_NAME.fullmatch(column.name))
+    if not (named or np.mean(np.diff(head) == 1) >= 0.8 or len(np.unique(head)) == len(head)):
+        return False
+    whole = _whole_numbers(column)
+    if not len(whole) or whole.min() not in (0, 1) or whole.max() > 2 * len(whole):
+        return False
+    different = np.count_nonzero(np.bincount(whole.astype(np.int64)))
+    rising, dense = np.mean(np.diff(whole) == 1) >= 0.8, different >= 0.9 * whole.max()
+    if named:
+        return bool(rising or (dense and different >= max(_FEWEST_ROWS_TO_JUDGE, len(whole) / 4)))
+    return bool(dense and (different == len(whole) or (rising and different > _LONGEST_CYCLE)))
+
+
+def _whole_numbers(column: Column) -> np.ndarray:
+    """The column without its missing values, or nothing if it holds anything but whole numbers."""
+    if column.kind == "number":
+        known = column.values[np.isfinite(column.values)].astype(np.float64)
+        if (known == np.rint(known)).all():
+            return known
+    return np.empty(0)
+
+
+def _in_order(values: np.ndarray) -> bool:
+    steps = np.diff(values[~np.isnan(values)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
