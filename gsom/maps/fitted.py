@@ -10,7 +10,7 @@ from torch import Tensor
 from gsom.errors import InputError
 from gsom.grid import Grid
 from gsom.kernels.search import Codebook
-from gsom.maps.metric import Metric
+from gsom.maps.metric import Metric, checked
 
 
 @dataclass(frozen=True)
@@ -47,23 +47,19 @@ class FittedMap:
         return {**vars(self), "_ready": {}}  # a pickle must open without a GPU
 
     def to_tree(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "_ready"}
-        metric = dict(vars(own.pop("metric")))
-        return {**own, "grid": vars(self.grid), "space": {"metric": metric.pop("name"), **metric}}
+        own = {name: value for name, value in vars(self).items() if name not in ("metric", "_ready")}
+        return {**own, "grid": vars(self.grid), "space": self.metric.to_tree()}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "FittedMap":
         """Checks every part, since the kernels trust the shapes that they are given."""
-        grid, metric, features = Grid(**tree["grid"]), tree["space"], np.shape(tree["weights"])[-1]
-        vectors = {name: _checked(metric, name, features) for name in ("centre", "spread", "feature_weights")}
-        if not ((vectors["spread"] > 0).all() and (vectors["feature_weights"] >= 0).all()):
-            raise InputError("its scaling is not positive")
+        grid, features = Grid(**tree["grid"]), np.shape(tree["weights"])[-1]
         fitted = cls(
             grid,
-            Metric(metric["metric"], unit_rows=bool(metric["unit_rows"]), **vectors),
-            _checked(tree, "weights", grid.size, features),
-            _checked(tree, "hits", grid.size),
-            _checked(tree, "means", grid.size, features),
+            Metric.from_tree(tree["space"], features),
+            checked(tree, "weights", grid.size, features),
+            checked(tree, "hits", grid.size),
+            checked(tree, "means", grid.size, features),
             rows_seen=int(tree["rows_seen"]),
         )
         if tree["thresholds"] is None:
@@ -72,10 +68,3 @@ class FittedMap:
         if not (thresholds >= 0).any():
             raise InputError("all its neurons are dropped")
         return replace(fitted, thresholds=thresholds)
-
-
-def _checked(tree: dict[str, Any], name: str, *shape: int) -> Tensor:
-    tensor = torch.tensor(tree[name], dtype=torch.float64)
-    if tensor.shape != shape or not tensor.isfinite().all():
-        raise InputError(f"its {name} must be finite and of shape {shape}, not {tuple(tensor.shape)}")
-    return tensor

@@ -42,7 +42,7 @@ def last_pass(rows: Rows, codebook: Codebook, known: Match | None = None) -> Tra
     def keep(part: Batch, match: Match) -> None:
         nonlocal done
         labels[done : (done := done + len(part.values))] = match.neuron[:, 0]
-        given = part._replace(values=as_floats(part.given)) if rows.metric.on_sphere else part
+        given = part if rows.metric.keeps_units else part._replace(values=as_floats(part.given))
         sums.add_(batch.bmu_sums(given, weights, match))
         if rows.missing:  # the mass is then by feature
             weight = None if part.weight is None else part.weight.cpu()
