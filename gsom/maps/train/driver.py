@@ -16,7 +16,7 @@ from gsom.grid import CPU
 from gsom.maps import queries
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, distinct, is_small, near
-from gsom.maps.scaling import centre_and_spread
+from gsom.maps.scaling import scaled
 from gsom.maps.train import incremental
 from gsom.maps.train.growth import grow
 from gsom.maps.train.history import History, Line, Saved, validation_of
@@ -75,8 +75,7 @@ def fit_map(
     seed = make_generator(settings.random_state, CPU).initial_seed()
     with resume(rows, seed) if resume else nullcontext(Saved(group.all_gather_json(seed)[0])) as saved:
         generator = reseed(torch.Generator(rows.device), saved.seed, group.rank)
-        centre, spread = centre_and_spread(settings.scale, rows, generator)
-        rows = rows.seen_in(replace(rows.metric, centre=centre, spread=spread))
+        rows = scaled(settings.scale, rows, generator)
         config = train_config(settings, grid, rows.metric)
         unseen = None if validation is None else _validation_rows(validation, rows, names)
         with listening(

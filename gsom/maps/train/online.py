@@ -159,7 +159,7 @@ class Layout:
 
     def _placed(self, points: Tensor) -> tuple[Tensor, Tensor | bool]:
         """Points `(..., features)` at unit length if need be, and which of them could be given one."""
-        points = self._here(points)
+        points = self.metric.compress(self._here(points))
         if not self.packed_metric.unit_length:
             return points, True
         points = points - self.metric.centre
