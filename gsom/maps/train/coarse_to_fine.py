@@ -1,7 +1,5 @@
 """Gets a map to the point where full-grid epochs begin: coarse to fine, on samples."""
 
-from dataclasses import replace
-
 import torch
 from torch import Generator, Tensor
 
@@ -32,9 +30,8 @@ def starting_maps(
     points = torch.cat(rows.group.all_gather_ragged(points.cpu().double()))
     host_metric = PackedMetric.around(points, metric.name, metric.stretch.cpu())
     if config.coarse_to_fine:
-        host_metric = replace(
-            host_metric,
-            distant_groups=batch.find_distant_groups(points[:: -(-len(points) // _GLIMPSE)], host_metric),
+        host_metric = host_metric.with_groups(
+            batch.find_distant_groups(points[:: -(-len(points) // _GLIMPSE)], host_metric)
         )
     packed_metric = host_metric.to(rows.device)
 

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from gsom.callbacks import Listener, listening
-from gsom.devices import make_generator, reseed, resolve_device
+from gsom.devices import make_generator, reseed
 from gsom.distributed import ProcessGroup
 from gsom.errors import InputError
 from gsom.features.values import Names, column_name, scan
 from gsom.grid import CPU
+from gsom.kernels.placement import choose_device
 from gsom.maps import queries
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, distinct, is_small, near
@@ -29,6 +30,7 @@ from gsom.maps.train.settings import (
     process_group,
     settings_of,
     train_config,
+    training_device,
     unscaled_metric,
 )
 
@@ -44,12 +46,14 @@ class Fit:
 
     Attributes:
         labels: `(rows,)` BMUs of the rows given.
+        device: Where it trained.
         shortfall: Why the target error was missed, if it was.
     """
 
     map: FittedMap
     history: list[Line]
     labels: Tensor
+    device: torch.device
     shortfall: str | None = None
 
     @property
@@ -93,7 +97,7 @@ def fit_map(
         spent = f"the budget of {budget:,} neurons" if budget else "training"
         shortfall = f"{spent} ended before the target error {target:g}: the error is {error:g}"
     labels = _bmus(fitted, table, rows.device) if merged else trained.labels[: len(table)]
-    return Fit(fitted, history.lines(), labels, shortfall)
+    return Fit(fitted, history.lines(), labels, rows.device, shortfall)
 
 
 def update_map(
@@ -104,7 +108,8 @@ def update_map(
     """Learn from one more batch. `fitted` and `lines` are the map and its history so far, if there is one."""
     if fitted is None:
         return fit_map(table, weight, settings, names, listeners, resume, _EXPECTED_STREAM)
-    rows = queries.rows_for(fitted, table, resolve_device(settings.device, table), names, weight)
+    device = choose_device(settings.device, table, fitted.grid.size)
+    rows = queries.rows_for(fitted, table, device, names, weight)
     if incremental.outgrown(fitted, len(table)):
         same_shape = replace(MapSettings(**settings_of(settings)), shape=fitted.grid.shape)
         again = fit_map(
@@ -118,7 +123,7 @@ def update_map(
         history = History(rows.metric, tell if listeners else None, 0, lines[1 - incremental.HISTORY :])
         config = train_config(settings, fitted.grid, rows.metric)
         fitted, labels = incremental.follow(fitted, rows, config, settings.memory, generator, history)
-    return Fit(fitted, history.lines(), labels)
+    return Fit(fitted, history.lines(), labels, rows.device)
 
 
 def _validation_rows(table: Tensor, training: Rows, names: Names) -> Rows:
@@ -148,7 +153,7 @@ def _shard(
     merged: bool,
 ) -> Rows:  # fmt: skip
     """This rank's rows, checked and not yet scaled."""
-    device = resolve_device(settings.device, table)
+    device = training_device(settings, table)
     with group.together():
         metric = unscaled_metric(settings, table.shape[1], names).to(device)
         placed = table if merged else near(table, device)

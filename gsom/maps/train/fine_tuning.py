@@ -11,9 +11,8 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import embedding_bag
 
-from gsom.kernels import backends
 from gsom.kernels.replay import Replay
-from gsom.kernels.search import Codebook, Query, search, sum_pulls
+from gsom.kernels.search import Codebook, Query, is_fused, search, sum_pulls
 from gsom.maps.rows import Rows
 from gsom.maps.statistics import MapStats, neighbour_distances
 from gsom.maps.train.config import TrainConfig
@@ -101,7 +100,7 @@ class FineTuning:
         for left in torch.arange(total - steps.start, total - steps.stop, -1, device=rows.device) / total:
             batch = rows.draw(size, generator)
             tensors = batch.values, left, *(() if batch.weight is None else (batch.weight,))
-            self._replay(self._step, *tensors) if self._can_capture() else self._step(*tensors)
+            self._replay(self._step, *tensors) if self._can_capture(batch.values) else self._step(*tensors)
 
     def _tie(self, found: MapStats, batch_mass: float) -> None:
         """Neighbours draw a neuron as their rows would under a narrow neighbourhood, with a bounded force."""
@@ -118,11 +117,10 @@ class FineTuning:
         ties = (ties / self._anchor_mass).nan_to_num_()
         self._anchor.copy_(embedding_bag(around.clamp_min(0), weights, per_sample_weights=ties, mode="sum"))
 
-    def _can_capture(self) -> bool:
-        rows = self._rows
-        on_torch = rows.missing and rows.metric.name == "cosine"
-        fused = backends.is_compiled("search", rows.device) and not on_torch
-        return rows.device.type == "cuda" and rows.group.alone and fused
+    def _can_capture(self, values: Tensor) -> bool:
+        return (
+            values.is_cuda and self._rows.group.alone and is_fused(values, self._codebook, self._rows.missing)
+        )
 
     def _step(self, values: Tensor, left: Tensor, weight: Tensor | None = None) -> None:
         rows, weights, features = self._rows, self._codebook.weights, values.shape[1]

@@ -12,7 +12,7 @@ from torch import Tensor
 from gsom.chunks import chunk_rows
 from gsom.errors import require_number
 from gsom.grid import Grid
-from gsom.kernels import backends
+from gsom.kernels import online as kernel
 from gsom.kernels.online.contract import (
     Breeding,
     Population,
@@ -149,7 +149,7 @@ class Layout:
         maps, features, neurons = genes.shape
         genes = genes.contiguous()
         for rows, mass in self.blocks(chunks, maps * neurons + features):
-            costs = backends.run("online", "costs", self.device, genes, rows, self.packed_metric)
+            costs = kernel.costs(genes, rows, self.packed_metric)
             if self.metric.name == "euclidean":
                 costs.sqrt_()
             yield (costs.div_(2) if self.metric.name == "cosine" else costs), mass
@@ -190,16 +190,7 @@ class Epoch:
             rates = self.rates[stages]
             rates = torch.where(mass == 1, rates, -torch.special.xlog1py(mass, -rates).expm1())
             rows = rows._replace(rates=rates, stages=stages)
-            backends.run(
-                "online",
-                "train",
-                device,
-                self.population,
-                rows,
-                self.tables,
-                self.layout.packed_metric,
-                breeding,
-            )
+            kernel.train(self.population, rows, self.tables, self.layout.packed_metric, breeding)
 
 
 def _pick(source: Tensor, order: Tensor | None, span: slice) -> Tensor:

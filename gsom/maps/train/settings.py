@@ -15,6 +15,7 @@ from gsom.distributed import ALONE, ProcessGroup
 from gsom.errors import SettingError, require_choice, require_count, require_flag, require_number
 from gsom.features.values import Names
 from gsom.grid import MAX_NEURONS, Grid
+from gsom.kernels.placement import choose_device
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.metric import Metric
 from gsom.maps.scaling import SCALES
@@ -58,7 +59,7 @@ class MapSettings:
         memory: About how many rows `partial_fit` remembers. None is 30 for each neuron.
         scale: None, "standard", "robust" (median and quartile range) or "unit" (rows of length 1).
         feature_weights: How many times each feature counts: `(features,)` numbers, or a dict by column name.
-        device: "auto", "cpu", "cuda" or "cuda:N".
+        device: "auto", "cpu", "cuda" or "cuda:N". "auto" takes the device that is faster for the job.
         distributed: Whether to train with the other ranks of a `torch.distributed` job, each on its own rows.
         random_state: The seed. One seed gives one map on one kind of device. None takes fresh entropy.
         log_dir: A folder for TensorBoard's logs. None writes nothing.
@@ -135,6 +136,18 @@ def process_group(settings: MapSettings, data: object) -> ProcessGroup:
     if settings.algorithm == "online":
         raise SettingError("algorithm='online' takes one row at a time, so it cannot be distributed")
     return ProcessGroup.join(resolve_device(settings.device, data, own_gpu=True))
+
+
+def training_device(settings: MapSettings, table: Tensor) -> torch.device:
+    """Where to train on `table`. Ranks may hold shards of any size, yet must take the same kind of device."""
+    if settings.distributed:
+        return resolve_device(settings.device, table)
+    neurons = grid_for(settings, max(len(table), 1), table.shape[1]).size
+    if settings.target_error is not None:
+        neurons = neuron_budget(settings, table.shape[1]) or neurons
+    require_count("population", settings.population)
+    online_maps = settings.population if settings.algorithm == "online" else 0
+    return choose_device(settings.device, table, neurons, online_maps=online_maps)
 
 
 def grid_for(settings: MapSettings, rows: int, features: int) -> Grid:

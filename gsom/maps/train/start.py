@@ -1,7 +1,6 @@
 """Starting weights, and carrying weights from one grid to a larger one."""
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 
 import torch
@@ -34,9 +33,7 @@ def starting_weights(
             / packed_metric.length(home - home[0]).max()
         )
         shift = (home - home[0]) * (1 - shrink)
-        weights = starting_weights(
-            kind, points - shift, replace(packed_metric, distant_groups=None), grid, generator
-        )
+        weights = starting_weights(kind, points - shift, packed_metric.with_groups(None), grid, generator)
         weights = place_centres(weights, home[0].lerp(distant_groups, shrink), packed_metric)
         return weights + shift[_costs(weights, points - shift, packed_metric).argmin(1)]
     if kind == "sample":
