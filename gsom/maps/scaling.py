@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gsom.devices import column_medians
 from gsom.distributed import ProcessGroup
 from gsom.maps.rows import Batch, Rows
 from gsom.maps.wild_values import Fences, counted_values, find_extremes, quantiles, without_wild_rows
@@ -57,8 +58,8 @@ def _moments(rows: Rows, fences: Fences | None) -> tuple[Tensor, Tensor]:
             inside = values[:, fences.columns].masked_fill_(fences.far(values), torch.nan)
             values = values.index_copy(1, fences.columns, inside)
         if origin.isnan().any():
-            known = values[:256].nanmedian(0).values
-            known = values.nanmedian(0).values if known.isnan().any() else known
+            known = column_medians(values[:256])
+            known = column_medians(values) if known.isnan().any() else known
             origin = torch.where(origin.isnan(), known, origin)
         offsets = values - origin
         weight = offsets.new_ones(len(offsets)) if batch.weight is None else batch.weight
@@ -74,7 +75,7 @@ def _moments(rows: Rows, fences: Fences | None) -> tuple[Tensor, Tensor]:
 
 def _pooled(mass: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and standard deviation of all ranks' rows, from `(ranks, features)` figures."""
-    share, origin = mass / mass.sum(0), mean.nanmedian(0).values
+    share, origin = mass / mass.sum(0), column_medians(mean)
     shift = (share * (mean - origin)).nansum(0)
     variance = (share * (variance + (mean - origin - shift).square())).nansum(0)
     return origin + shift, variance.clamp_min(0).sqrt()
