@@ -81,6 +81,14 @@ class Column:
         """The column at some rows: a slice, a mask or row numbers."""
         return replace(self, values=self.values[rows], block=None, fault=None)
 
+    def head(self, rows: int) -> "Column":
+        """The first rows, with only the levels that they have."""
+        column = self.take(slice(rows))
+        if not self.has_levels:
+            return column
+        used, places = np.unique(column.values, return_inverse=True)
+        return coded_column(self.name, places, [self.show(place) for place in used], self.kind)
+
     def as_text(self) -> "Column":
         """The same cells, as places in `levels`."""
         if self.has_levels:
@@ -98,6 +106,14 @@ class Column:
         """`(rows,)` cells as text, with "" for a missing value."""
         column = self.as_text()
         return np.append(column.levels, np.array([""], object))[column.values]
+
+    def to_numpy(self) -> np.ndarray:
+        """The values as NumPy holds such things: numbers, `datetime64`, or text with None where missing."""
+        if self.kind in ("number", "vector"):
+            return self.values
+        if self.kind == "date":
+            return as_moments(self.values)
+        return np.where(self.missing(), None, self.labels())  # type: ignore[call-overload]
 
     def show(self, value: float) -> str:
         """One value, such as a median, as a person would write it in this column."""

@@ -111,8 +111,7 @@ def as_category(column: Column) -> Column:
     counts, keys = column.counts(), level_keys(column.levels.tolist())
     commonest: dict[str, str] = {}
     for place in sorted(np.flatnonzero(counts).tolist(), key=lambda p: (-counts[p], column.levels[p])):
-        text = cells.tidy(column.levels[place])
-        commonest.setdefault(keys[place], text.title() if text.lower() in cells.FLAGS else text)
+        commonest.setdefault(keys[place], cells.tidy(column.levels[place]))
     order = sorted(commonest, key=_numbers_first)
     places = {key: place for place, key in enumerate(order)}
     codes = np.array([*(places.get(key, -1) for key in keys), -1], np.int32)[column.values]
@@ -124,7 +123,9 @@ def level_keys(levels: Sequence[str]) -> list[str]:
     keys = [" ".join(unicodedata.normalize("NFKC", level).split()) for level in levels]
     if len(keys) < _FEW_NUMBERS and all(answer(key) for key in keys):
         return [answer(key) for key in keys]
-    return [key.removesuffix(".0").rstrip(".").casefold() if len(key) > 2 else key for key in keys]
+    return [
+        key.removesuffix(".0").rstrip(".").casefold() if len(key) > 2 or answer(key) else key for key in keys
+    ]
 
 
 def answer(level: str) -> str:
@@ -159,6 +160,14 @@ def without_units(columns: list[Column]) -> list[Column]:
     ]
 
 
+def table_decimal(columns: Sequence[Column]) -> str | None:
+    """The decimal mark that a table in memory shows in its first rows, if any."""
+    heads = [column.values[:_SAMPLE] for column in columns if column.kind == "number"]
+    texts = [text for column in columns if column.kind == "cells" for text in column.levels[:_FEW_NUMBERS]]
+    fractions = any((head[np.isfinite(head)] % 1).any() for head in heads)
+    return cells.decimal_mark(texts) or ("." if fractions else None)
+
+
 def _used_levels(column: Column) -> Column:
     return coded_column(column.name, column.values, np.where(column.counts(), column.levels, ""), column.kind)
 
@@ -177,7 +186,10 @@ def _words(column: Column, note: str = "") -> Column:
     covered = counts[common].sum() >= _LEAST_COVER * counts.sum()
     sentences = wordy >= _SENTENCE and 3 * np.sum(counts < min(_LEAST_ROWS, counts.max())) >= len(counts)
     if (covered or len(counts) <= 2) and not sentences:
-        return as_category(column)
+        category = as_category(column)
+        if cells.is_true_or_false(category.levels):
+            return replace(category, levels=np.array([level.title() for level in category.levels], object))
+        return category
     if wordy < _SENTENCE and len(counts) >= 0.9 * counts.sum():
         return replace(column, kind="id", note=note or "an identifier")
     return replace(column, kind="text", note=note or ("free text" if wordy > 2 else "too many levels"))
@@ -206,5 +218,5 @@ def _mark_of_whole_numbers(shapes: set[str]) -> str | None:
     )
 
 
-def _numbers_first(key: str) -> tuple[float, str]:
-    return float(found[0]) if (found := re.match(r"-?\d+(\.\d+)?", key)) else np.inf, key
+def _numbers_first(key: str) -> tuple[float, str, str]:
+    return float(found[0]) if (found := re.match(r"-?\d+(\.\d+)?", key)) else np.inf, key.casefold(), key

@@ -49,11 +49,14 @@ def identifies_rows(heads: Sequence[Column], place: int, named: bool) -> bool:
     )
 
 
-def why_left_out(column: Column, *, open_ended: bool = False) -> str | None:
+def why_left_out(column: Column, *, open_ended: bool = False, asked: bool = False) -> str | None:
     """Why a typed column is no feature, or None if it is one.
 
-    If the table is `open_ended`, later rows may differ: a constant may move, and time runs on.
+    If the table is `open_ended`, later rows may differ: a constant may move, and time runs on. One that the
+    user has `asked` for need only have a value.
     """
+    if asked:
+        return None if _variety(column.take(slice(HEAD_ROWS))) or _variety(column) else "empty"
     if has_id_name(column.name):
         return "an identifier"
     if column.kind in ("text", "id"):
@@ -61,7 +64,7 @@ def why_left_out(column: Column, *, open_ended: bool = False) -> str | None:
     if column.kind == "category" and _NOTE_NAME.fullmatch(column.name) and " " in "".join(column.levels):
         return "free text"
     variety = _variety(column.take(slice(HEAD_ROWS)))
-    if (variety := variety if variety > 1 else _variety(column)) < 2 - open_ended:
+    if variety < 2 - open_ended and (variety := _variety(column)) < 2 - open_ended:
         return "constant" if variety else "empty"
     if column.kind == "number" and _counts_rows(column):
         return "a counter"
