@@ -5,6 +5,7 @@ from .callbacks import Listener as Listener
 from .errors import GsomError as GsomError
 from .estimators.anomaly import SOMAnomalyDetector as SOMAnomalyDetector
 from .estimators.base import load as load
+from .estimators.description import Description as Description
 from .estimators.evolving import EvolvingFuzzyKohonen as EvolvingFuzzyKohonen
 from .estimators.fuzzy_c_means import FuzzyCMeans as FuzzyCMeans
 from .estimators.search import GeneticSearchCV as GeneticSearchCV

@@ -1,6 +1,6 @@
 """The self-organizing map."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, Literal, NamedTuple, Self, Unpack, cast
 
@@ -14,8 +14,10 @@ from torch import Tensor
 from gsom.callbacks import Listener
 from gsom.devices import resolve_device
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.estimators.description import Description, columns_and_rows, with_extra
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_estimator import MapEstimator
+from gsom.features.columns import Column
 from gsom.features.values import Names, scan
 from gsom.grid import CPU, Grid
 from gsom.maps import queries, statistics
@@ -24,7 +26,8 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.rows import Rows
 from gsom.maps.scaling import SCALES
-from gsom.maps.tasks import embedding, imputation
+from gsom.maps.tasks import description, embedding, imputation
+from gsom.maps.tasks.description_names import ClusterNames
 from gsom.maps.train.driver import Fit, fit_map, update_map
 from gsom.maps.train.history import validation_of
 from gsom.maps.train.settings import MapOptions, as_numbers, grid_for, process_group, unscaled_metric
@@ -72,6 +75,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
     map_: FittedMap
     history_: list[dict[str, float]]
     metadata_: dict[str, Any]
+    _named = ClusterNames()
 
     # Other ways to make a map
 
@@ -175,7 +179,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
                 table = self._training_table(X)
                 weight = as_sample_weight(sample_weight, len(table))
                 unseen = None if validation_data is None else as_table(self, validation_data, reset=False)
-            self.metadata_ = {}
+            self.metadata_, self._named = {}, ClusterNames()
             self._keep(self._train(table, weight, listeners, partial(fit_map, validation=unseen)), X)
         return self
 
@@ -498,6 +502,74 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         cluster = self.clusters(n_clusters)
         return profiles(self.map_, cluster)
 
+    def describe(
+        self, table: Data[Array], n_clusters: int | None = None, by: str | None = None, *,
+        outcome: str | None = None, extra: Mapping[str, Values] | None = None,
+        sample_weight: Values | None = None,
+    ) -> Description:  # fmt: skip
+        """Say what the rows of each cluster are like, in any of a table's columns.
+
+        Args:
+            table: Any rows. Besides the map's columns, it may have others.
+            n_clusters: How many clusters. None chooses the count.
+            by: A column whose values, or periods, put the rows in groups.
+            outcome: The column to give rates of. None is every two-valued column that the map did not see.
+            extra: More `(rows,)` columns by name, as for a map of an array.
+            sample_weight: `(rows,)` counts of repeats.
+
+        Returns:
+            Each cluster's size, name, traits, medians, shares and rates, to print, save or plot.
+        """
+        columns, X = self.read_columns(table)
+        trained_on, neurons = list(columns if self._names is None else self._names), self.clusters(n_clusters)
+        cluster = torch.as_tensor(self.predict_cluster(X, n_clusters)).numpy(force=True)
+        weight = as_sample_weight(sample_weight, len(cluster))
+        found = description.describe(
+            with_extra(columns, extra, len(cluster)), cluster, int(neurons.max()) + 1, trained_on=trained_on,
+            weight=None if weight is None else weight.numpy(force=True), by=by, outcome=outcome,
+            names=self.cluster_names(n_clusters),
+        )  # fmt: skip
+        return Description(**vars(found))
+
+    def name_clusters(self, names: Sequence[str] | Mapping[int, str], n_clusters: int | None = None) -> Self:
+        """Give clusters your own names, which are saved with the model. A new fit forgets them.
+
+        Args:
+            names: A name for every cluster, or a dict of some by cluster number. "" takes a name away.
+            n_clusters: How many clusters. None is the count of `names` if they are a list, and else chosen.
+
+        Returns:
+            This estimator.
+        """
+        listed = not isinstance(names, Mapping | str)
+        self._named = self._named.with_names(
+            self.clusters(n_clusters or (listed and len(names)) or None), names
+        )
+        return self
+
+    def cluster_names(self, n_clusters: int | None = None) -> dict[int, str]:
+        """Give the names that `name_clusters` has set.
+
+        Args:
+            n_clusters: How many clusters. None chooses the count.
+
+        Returns:
+            The names by cluster number, of those clusters that have one.
+        """
+        return self._named.names_of(self.clusters(n_clusters))
+
+    def read_columns(self, table: Data[Array]) -> tuple[dict[str, Column], Any]:
+        """Read a table that may have more columns than the map's, as `describe` and the explorer do.
+
+        Args:
+            table: Any rows.
+
+        Returns:
+            All its columns by name, and the rows as `predict` takes them.
+        """
+        check_is_fitted(self)
+        return columns_and_rows(table, self._names)
+
     # scikit-learn and the model file
 
     @property
@@ -510,7 +582,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         return tags
 
     def _state(self) -> dict[str, Any]:
-        return {"map": self.map_.to_tree(), "history": self.history_}
+        return {"map": self.map_.to_tree(), "history": self.history_, "names": self._named.to_tree()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         require_choice("scale", self.scale, SCALES)
@@ -518,6 +590,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             FittedMap.from_tree(state["map"]),
             [dict(line) for line in state["history"]],
         )
+        self._named = ClusterNames.from_tree(state.get("names", []))
         for line in self.history_:
             for name in ("epoch", "quantization_error", "topographic_error", "dead_neurons"):
                 require_number(f"{name} in its history", line[name])

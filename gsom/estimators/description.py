@@ -1,0 +1,109 @@
+"""The clusters of a map, in the columns of any table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gsom.errors import InputError
+from gsom.features.columns import Column, listed
+from gsom.features.values import Names
+from gsom.io.atomic import PathLike
+from gsom.maps.tasks.description import Findings
+from gsom.views import description_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Description(Findings):
+    """What `SOM.describe` finds. Print it, `save` it as a table, or `plot` it.
+
+    Attributes:
+        sizes: `(clusters,)` rows of the table in each cluster, or their weight.
+        unassigned: How many rows had nothing to compare.
+        names: Each cluster's name: the user's, or else one made from its traits.
+        traits: For each cluster, what sets it apart from the rest, strongest first, in words.
+        stability: `(clusters,)` figures of `SOM.cluster_stability`, or None.
+        columns: By column name, each cluster's `median`, `mean` and quartiles; or, for categories, the
+            `share` of each of its `levels`, with the `low` and `high` ends of a 95% interval.
+        rates: For each outcome, such as "Churn = Yes", `(clusters, 3)`: its rate, and the interval's ends.
+        by: The name of the column that groups the rows, or None.
+        groups: The names of those groups.
+        counts: `(groups, clusters)` rows, or None.
+        transitions: `(clusters, clusters)` counts of a row in one cluster followed by a row in another,
+            within each group if any. They mean something only if the rows are in order.
+
+    Examples:
+        >>> import gsom
+        >>> table = {"age": [20, 21, 22, 23, 60, 61, 62, 63] * 5, "left": ["no"] * 4 + ["yes"] * 36}
+        >>> found = gsom.SOM((2, 2)).fit({"age": table["age"]}).describe(table, 2)
+        >>> sorted(found.names), sorted(found.rates["left = yes"][:, 0].tolist())
+        (['high age', 'low age'], [0.8, 1.0])
+    """
+
+    def __repr__(self) -> str:
+        return "\n".join(description_text.lines(self))
+
+    def table(self, part: str | None = None) -> dict[str, np.ndarray]:
+        """Give one part as named columns, which `pandas.DataFrame` takes.
+
+        Args:
+            part: "clusters" has a row for each cluster. "groups" has one for each group and cluster, and
+                "transitions" one for each pair of clusters. None is "groups" if any, else "clusters".
+
+        Returns:
+            A `(rows,)` array for each column.
+        """
+        return description_text.table(self, part)
+
+    def save(self, path: PathLike, part: str | None = None) -> None:
+        """Write one part as a table.
+
+        Args:
+            path: A .csv, .tsv, .csv.gz or .parquet file.
+            part: As in `table`.
+        """
+        from gsom.io.table_output import write_table
+
+        write_table(path, self.table(part))
+
+    def plot(self, part: str | None = None, figure: "Figure | None" = None) -> "Figure":
+        """Draw one part.
+
+        Args:
+            part: As in `table`.
+            figure: The figure to draw on. None makes one with pyplot.
+
+        Returns:
+            The figure.
+        """
+        from gsom.views.description_plots import plot_description
+
+        return plot_description(self, part, figure)
+
+
+def columns_and_rows(table: Any, names: Names) -> tuple[dict[str, Column], Any]:
+    """All of a table's columns, and the rows for a model whose own columns have these `names`."""
+    from gsom.io.tables import read_table
+
+    columns = read_table(table)
+    if names is None or not (isinstance(table, Mapping) or hasattr(table, "columns")):
+        return columns, table
+    if absent := [name for name in names if name not in columns]:
+        raise InputError(f"the table lacks {listed(absent)}, which the model needs")
+    return columns, {name: table[name] for name in names} if isinstance(table, Mapping) else table[
+        list(names)
+    ]
+
+
+def with_extra(columns: dict[str, Column], extra: Mapping[str, Any] | None, rows: int) -> dict[str, Column]:
+    from gsom.io.tables import read_table
+
+    columns = {**columns, **(read_table(extra) if extra else {})}
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(f"column {name!r} has {len(column):,} rows, but the table has {rows:,}")
+    return columns
