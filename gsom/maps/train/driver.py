@@ -11,13 +11,14 @@ from gsom.callbacks import Listener, listening
 from gsom.devices import make_generator, reseed
 from gsom.distributed import ProcessGroup
 from gsom.errors import InputError
+from gsom.features.encoder import Encoder
 from gsom.features.values import Names, column_name, scan
 from gsom.grid import CPU
 from gsom.kernels.placement import choose_device
 from gsom.maps import queries
+from gsom.maps.column_scaling import scaled_by_column
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, distinct, is_small, near
-from gsom.maps.scaling import scaled
 from gsom.maps.train import incremental
 from gsom.maps.train.growth import grow
 from gsom.maps.train.history import History, Line, Saved, validation_of
@@ -65,7 +66,7 @@ class Fit:
 def fit_map(
     table: Tensor, weight: Tensor | None, settings: MapSettings, names: Names = None,
     listeners: Sequence[Listener] = (), resume: Resume | None = None, least_rows: int = 1,
-    validation: Tensor | None = None,
+    validation: Tensor | None = None, encoder: Encoder | None = None,
 ) -> Fit:  # fmt: skip
     """Train on `(rows, features)`. A shape that is left to us suits at least `least_rows` rows.
 
@@ -79,7 +80,7 @@ def fit_map(
     seed = make_generator(settings.random_state, CPU).initial_seed()
     with resume(rows, seed) if resume else nullcontext(Saved(group.all_gather_json(seed)[0])) as saved:
         generator = reseed(torch.Generator(rows.device), saved.seed, group.rank)
-        rows = scaled(settings.scale, rows, generator)
+        rows = scaled_by_column(settings.scale, rows, generator, encoder)
         config = train_config(settings, grid, rows.metric)
         unseen = None if validation is None else _validation_rows(validation, rows, names)
         with listening(
@@ -103,18 +104,17 @@ def fit_map(
 def update_map(
     fitted: FittedMap | None, lines: list[Line], table: Tensor, weight: Tensor | None,
     settings: MapSettings, names: Names = None, listeners: Sequence[Listener] = (),
-    resume: Resume | None = None,
+    resume: Resume | None = None, encoder: Encoder | None = None,
 ) -> Fit:  # fmt: skip
     """Learn from one more batch. `fitted` and `lines` are the map and its history so far, if there is one."""
     if fitted is None:
-        return fit_map(table, weight, settings, names, listeners, resume, _EXPECTED_STREAM)
+        return fit_map(table, weight, settings, names, listeners, resume, _EXPECTED_STREAM, encoder=encoder)
     device = choose_device(settings.device, table, fitted.grid.size)
     rows = queries.rows_for(fitted, table, device, names, weight)
     if incremental.outgrown(fitted, len(table)):
         same_shape = replace(MapSettings(**settings_of(settings)), shape=fitted.grid.shape)
-        again = fit_map(
-            *incremental.with_remembered_rows(fitted, table, weight), same_shape, names, listeners, resume
-        )
+        remembered = incremental.with_remembered_rows(fitted, table, weight)
+        again = fit_map(*remembered, same_shape, names, listeners, resume, encoder=encoder)
         renewed = replace(again.map, rows_seen=fitted.rows_seen + len(table))
         return replace(again, map=renewed, labels=_bmus(renewed, table, rows.device))
     generator = make_generator(settings.random_state, rows.device)

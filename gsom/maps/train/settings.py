@@ -58,7 +58,8 @@ class MapSettings:
         drop_dead: Mask the neurons that win no row, and give each of the others an activation threshold.
         memory: About how many rows `partial_fit` remembers. None is 30 for each neuron.
         scale: None, "standard", "robust" (median and quartile range) or "unit" (rows of length 1).
-        feature_weights: How many times each feature counts: `(features,)` numbers, or a dict by column name.
+            "auto" is None for numbers alone, and "standard" beside other kinds of column.
+        feature_weights: How many times each column counts: one number for each, or a dict by name.
         device: "auto", "cpu", "cuda" or "cuda:N". "auto" takes the device that is faster for the job.
         distributed: Whether to train with the other ranks of a `torch.distributed` job, each on its own rows.
         random_state: The seed. One seed gives one map on one kind of device. None takes fresh entropy.
@@ -86,7 +87,7 @@ class MapSettings:
     max_bytes: int | None = None
     drop_dead: bool = False
     memory: int | None = None
-    scale: str | None = None
+    scale: str | None = "auto"
     feature_weights: Mapping[str, float] | Values | None = None
     device: DeviceLike = "auto"
     distributed: bool = False
