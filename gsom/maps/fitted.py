@@ -1,4 +1,4 @@
-"""A trained map: everything that the model file holds, on the CPU and in the input's units."""
+"""A trained map, on the CPU and in the input's units."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +11,7 @@ from gsom.errors import InputError
 from gsom.grid import Grid
 from gsom.kernels.search import Codebook
 from gsom.maps.metric import Metric, checked
+from gsom.maps.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class FittedMap:
         means: `(neurons, features)` mean of those rows; the neuron's weights where there were none.
         thresholds: `(neurons,)` distance to each neuron's farthest row, NaN for a dropped neuron; or None.
         rows_seen: How many rows it has learnt from.
+        recent: `(neurons, features + 2)` what `partial_fit` remembers of the latest batches; or None.
+        sample: Some of its rows, to find clusters from. A loaded map has none.
+        derived: What has been worked out from this map, by name. A changed map starts with none.
     """
 
     grid: Grid
@@ -32,6 +36,9 @@ class FittedMap:
     means: Tensor
     thresholds: Tensor | None = None
     rows_seen: int = 0
+    recent: Tensor | None = None
+    sample: Sample | None = field(default=None, repr=False)
+    derived: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     _ready: dict[torch.device, tuple[Codebook, Metric]] = field(default_factory=dict, init=False, repr=False)
 
     def on(self, device: torch.device) -> tuple[Codebook, Metric]:
@@ -43,11 +50,26 @@ class FittedMap:
             self._ready[device] = moved, self.metric.to(device)
         return self._ready[device]
 
+    @property
+    def mass(self) -> Tensor:
+        """`hits`, or 1 for each neuron of a map that has seen no rows."""
+        return self.hits if self.hits.any() else torch.ones_like(self.hits)
+
+    def remembered(self) -> Sample:
+        """The sample; or, if there is none, each neuron's mean row, standing for all of its rows."""
+        if self.sample is not None:
+            return self.sample
+        won = self.mass > 0
+        return Sample(self.means[won], torch.ones_like(self.mass[won]), self.mass[won])
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_ready": {}}  # a pickle must open without a GPU
+        return {**vars(self), "sample": None, "_ready": {}}  # a pickle holds no rows, and needs no GPU
 
     def to_tree(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name not in ("metric", "_ready")}
+        own = {
+            name: getattr(self, name)
+            for name in ("weights", "hits", "means", "thresholds", "rows_seen", "recent")
+        }
         return {**own, "grid": vars(self.grid), "space": self.metric.to_tree()}
 
     @classmethod
@@ -61,6 +83,7 @@ class FittedMap:
             checked(tree, "hits", grid.size),
             checked(tree, "means", grid.size, features),
             rows_seen=int(tree["rows_seen"]),
+            recent=None if tree.get("recent") is None else checked(tree, "recent", grid.size, features + 2),
         )
         if tree["thresholds"] is None:
             return fitted

@@ -11,7 +11,8 @@ from gsom.grid import CPU
 from gsom.kernels.search import Codebook, Match
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Batch, Rows
-from gsom.maps.statistics import MapStats, measure_map
+from gsom.maps.sample import draw_sample
+from gsom.maps.statistics import MapStats, Visitor, measure_map
 from gsom.maps.train import batch
 
 
@@ -20,7 +21,7 @@ class Trained:
     """A map, with what the last pass over all rows found.
 
     Attributes:
-        labels: `(rows,)` winners of this rank's rows.
+        labels: `(rows,)` BMUs of this rank's rows.
         sums: For each neuron, Σ (row - weight) in the input's units, then the mass, as from `sum_pulls`.
         hits: `(neurons,)` weight of the rows that each neuron won.
     """
@@ -33,7 +34,10 @@ class Trained:
     thresholds: Tensor | None = None
 
 
-def last_pass(rows: Rows, codebook: Codebook, known: Match | None = None) -> Trained:
+def last_pass(
+    rows: Rows, codebook: Codebook, known: Match | None = None, visit: Visitor | None = None
+) -> Trained:
+    """Match every row, unless all are `known`, and add up by neuron. `visit` sees each batch's match too."""
     weights, features = rows.metric.restore(codebook.weights), codebook.weights.shape[1]
     labels, done = rows.room_for((), torch.int64, share=0), 0  # nobody asked for them, so they get no room
     sums = weights.new_zeros(len(weights), 2 * features if rows.missing else features + 1)
@@ -44,6 +48,8 @@ def last_pass(rows: Rows, codebook: Codebook, known: Match | None = None) -> Tra
         labels[done : (done := done + len(part.values))] = match.neuron[:, 0]
         given = part if rows.metric.keeps_units else part._replace(values=as_floats(part.given))
         sums.add_(batch.bmu_sums(given, weights, match))
+        if visit is not None:
+            visit(part, match)
         if rows.missing:  # the mass is then by feature
             weight = None if part.weight is None else part.weight.cpu()
             hits.add_(torch.bincount(match.neuron[:, 0].cpu() + 1, weight, len(hits)))
@@ -65,7 +71,8 @@ def to_fitted_map(trained: Trained, rows: Rows) -> FittedMap:
     features = weights.shape[1]
     means = (trained.sums[:, :features] / trained.sums[:, features:]).nan_to_num_(0, 0, 0).add_(weights)
     grid, metric = trained.codebook.grid, rows.metric.to(CPU)
-    return FittedMap(grid, metric, weights.cpu(), hits, means.cpu(), trained.thresholds)
+    sample = draw_sample(rows, trained.labels, hits)
+    return FittedMap(grid, metric, weights.cpu(), hits, means.cpu(), trained.thresholds, sample=sample)
 
 
 def without_dead(rows: Rows, trained: Trained) -> Trained:

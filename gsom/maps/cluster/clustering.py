@@ -1,0 +1,180 @@
+"""A map's clusters: found once, when first asked for, and then stored with the model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+from scipy.spatial.distance import cdist
+
+from gsom.chunks import chunk_rows
+from gsom.errors import InputError, SettingError, require_count, require_number
+from gsom.maps.cluster.borders import NO_BORDER, PatchTree, patch_tree
+from gsom.maps.cluster.graph import between_groups, nearest, neighbour_graph
+from gsom.maps.cluster.points import Points, points_of, scaled
+from gsom.maps.cluster.segments import k_means, normalised_cut
+from gsom.maps.cluster.tree import ClusterTree, arrange, by_size, children_of
+from gsom.maps.fitted import FittedMap
+from gsom.maps.metric import checked
+
+_MOST_SEGMENTS = 200
+_DEARER = 2.0  # compact segments win unless they cut this many times the links that the tree does
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """What the model file holds of the clusters. No row is part of it.
+
+    Attributes:
+        joins, borders: As in `ClusterTree`, from the firmest join to the cheapest cut.
+        links: `(neurons, neurons)` links between the neurons' rows.
+        partitions: The `(neurons,)` clusters given out so far, by count (0 if chosen) and `min_size`.
+    """
+
+    joins: np.ndarray
+    borders: np.ndarray
+    links: csr_array
+    partitions: dict[tuple[int, float], np.ndarray] = field(default_factory=dict)
+
+
+def cluster_tree(fitted: FittedMap, min_size: float | None = None) -> ClusterTree:
+    """The tree, without the branches that have fewer than `min_size` rows."""
+    if min_size is not None:
+        require_number("min_size", min_size)
+    found = _clustering(fitted)
+    return arrange(found.joins, found.borders, fitted.mass.numpy(), min_size or 0)
+
+
+def clusters(fitted: FittedMap, n_clusters: int | None = None, min_size: float | None = None) -> np.ndarray:
+    """`(neurons,)` clusters, numbered from the heaviest."""
+    if n_clusters is not None:
+        require_count("n_clusters", n_clusters, 1, fitted.grid.size)
+    if min_size is not None:
+        require_number("min_size", min_size)
+    known, key = _clustering(fitted).partitions, (int(n_clusters or 0), float(min_size or 0))
+    if key not in known:
+        known[key] = _partition(fitted, *key)
+    return known[key].copy()
+
+
+def clusters_to_tree(fitted: FittedMap) -> dict[str, Any]:
+    """The clusters for the model file. They are found now, if nobody has asked for them yet."""
+    clusters(fitted)
+    found = _clustering(fitted)
+    pairs = found.links.tocoo()
+    upper = pairs.row <= pairs.col
+    return {
+        "joins": found.joins,
+        "borders": found.borders,
+        "pairs": np.stack([pairs.row, pairs.col], 1)[upper],
+        "links": pairs.data[upper],
+        "partitions": [[*key, cluster.astype(np.int32)] for key, cluster in sorted(found.partitions.items())],
+    }
+
+
+def restore_clusters(fitted: FittedMap, tree: dict[str, Any] | None) -> None:
+    """Give a loaded map its stored clusters, checked. A file of format version 1 has none."""
+    if tree is None:
+        return
+    size = fitted.grid.size
+
+    def neurons(part: dict[str, Any], name: str, *shape: int) -> np.ndarray:
+        numbers = checked(part, name, *shape).long().numpy()
+        if ((numbers < 0) | (numbers >= size)).any():
+            raise InputError(f"the {name} of its clusters do not fit its {size} neurons")
+        return numbers
+
+    joins, (first, second) = (
+        neurons(tree, "joins", size - 1, 2),
+        neurons(tree, "pairs", len(tree["links"]), 2).T,
+    )
+    if len(np.unique(children_of(joins))) < 2 * len(joins) or children_of(joins).max(initial=0) > max(
+        2 * size - 3, 0
+    ):
+        raise InputError("the joins of its clusters do not make a tree")
+    halved = checked(tree, "links", len(first)).numpy() / (1 + (first == second))
+    upper = coo_array((halved, (first, second)), shape=(size, size)).tocsr()
+    found = Clustering(joins, checked(tree, "borders", size - 1).numpy(), upper + upper.T)
+    for count, min_size, cluster in tree["partitions"]:
+        found.partitions[int(count), float(min_size)] = neurons({"numbers": cluster}, "numbers", size)
+    fitted.derived["clusters"] = found
+
+
+def _clustering(fitted: FittedMap) -> Clustering:
+    if "clusters" not in fitted.derived:
+        fitted.derived["clusters"] = _find(fitted)
+    return fitted.derived["clusters"]
+
+
+def _partition(fitted: FittedMap, count: int, min_size: float) -> np.ndarray:
+    """The tree's branches; or, for a given count, compact segments if they cut about as well."""
+    tree = cluster_tree(fitted, min_size)
+    if count > tree.most:
+        raise SettingError(
+            f"the map has at most {tree.most} cluster{'s' * (tree.most > 1)} of min_size={min_size:g} rows, "
+            f"so it cannot give {count}"
+        )
+    branches = tree.cut(count or tree.n_clusters)
+    if count in (0, 1) or count > _MOST_SEGMENTS:
+        return branches
+    segments, links = k_means(scaled(fitted, fitted.means), tree.mass, count), _clustering(fitted).links
+    smallest = np.bincount(segments, tree.mass, count).min()
+    if smallest <= 0 or smallest < min_size:
+        return branches
+    cheap = normalised_cut(links, segments) < _DEARER * normalised_cut(links, branches) + 1e-4
+    return by_size(segments, tree.mass) if cheap else branches
+
+
+def _find(fitted: FittedMap) -> Clustering:
+    size, points = fitted.grid.size, points_of(fitted)
+    if len(points.at) < 2 or size < 2:
+        joins = np.stack([np.zeros(size - 1, np.int64), np.arange(1, size)], 1)
+        return Clustering(joins, np.full(size - 1, NO_BORDER), csr_array((size, size)))
+    graph = neighbour_graph(points.at, points.mass)
+    tree = patch_tree(points, graph)
+    joins, borders = _neuron_joins(tree, _leaves(tree, points), points.neurons, fitted.mass.numpy())
+    links = between_groups(graph.links, points.bmu, size)
+    return Clustering(joins, borders, (links + links.T) / 2)
+
+
+def _leaves(tree: PatchTree, points: Points) -> np.ndarray:
+    """`(neurons,)` leaves: at each join a neuron follows most of its rows, or else the nearest row."""
+    size, leaves = len(points.neurons), len(tree.centres)
+    bmu, patch, mass = points.bmu, tree.patch, points.mass
+    if len(idle := np.setdiff1d(np.arange(size), bmu)):
+        beside = nearest(points.neurons[idle], points.at)[0][:, 0]
+        bmu, patch, mass = (
+            np.append(bmu, idle),
+            np.append(patch, patch[beside]),
+            np.append(mass, mass[beside]),
+        )
+    votes = coo_array((mass, (bmu, patch + 1)), shape=(size, leaves + 1)).tocsr()
+    node, step = np.full(size, 2 * leaves - 2), chunk_rows(leaves)
+    for start in range(0, size, step):
+        below, part = votes[start : start + step].toarray().cumsum(1), node[start : start + step]
+        while len(going := np.flatnonzero(part >= leaves)):
+            pair = tree.children[part[going] - leaves]
+            ends = below[going[:, None, None], tree.span[pair]]
+            part[going] = pair[np.arange(len(going)), (ends[..., 1] - ends[..., 0]).argmax(1)]
+    return node
+
+
+def _neuron_joins(
+    tree: PatchTree, leaf: np.ndarray, at: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tree without the branches that have no neuron. Each join names the nearest neurons of its sides."""
+    order = np.lexsort((-mass, leaf))
+    held, first = np.unique(leaf[order], return_index=True)
+    heads = order[first]  # the heaviest neuron of each leaf
+    rest = np.setdiff1d(order, heads)
+    rest = rest[mass[rest].argsort(kind="stable")]
+    joins = np.stack([heads[held.searchsorted(leaf[rest])], rest], 1).tolist()
+    borders, spans = [NO_BORDER] * len(joins), held.searchsorted(tree.span)
+    apart = cdist(at[heads], at[heads])
+    for pair, evidence in zip(tree.children, tree.evidence, strict=True):
+        one, other = (slice(*span) for span in spans[pair])
+        if (block := apart[one, other]).size:
+            near, far = divmod(int(block.argmin()), block.shape[1])
+            joins.append([heads[one][near], heads[other][far]])
+            borders.append(evidence if mass[heads[one]].any() and mass[heads[other]].any() else NO_BORDER)
+    return np.array(joins, np.int64), np.array(borders)
