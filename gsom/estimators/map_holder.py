@@ -1,5 +1,6 @@
 """What the classifier, the regressor and the detector share: a fitted map in `som_`."""
 
+import copy
 from typing import Any
 
 import torch
@@ -24,6 +25,11 @@ class MapHolder(MapEstimator):
     def _adopt(self, fit: Fit, **changes: Any) -> None:
         """Keep the map that `_train` gave with these `changes`, as a `SOM` that knows our column names."""
         self.som_ = SOM(**{**settings_of(self), **changes}).adopt(fit.map, fit.history, self._names)
+
+    def _hold(self, fitted: FittedMap) -> None:
+        """Keep a later state of the map in a new `SOM`, so that copies of this estimator keep theirs."""
+        self.som_ = copy.copy(self.som_)
+        self.som_.map_ = fitted
 
     def _bmus(self, fitted: FittedMap, table: Tensor) -> Tensor:
         return queries.bmus(fitted, self._rows(fitted, table))

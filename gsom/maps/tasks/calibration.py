@@ -14,13 +14,15 @@ from torch import Generator, Tensor
 
 from gsom.chunks import chunk_rows
 from gsom.errors import InputError
+from gsom.grid import CPU
+from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Batch, Rows
 from gsom.maps.tasks.anomaly_score import AnomalyScore
 
 _FOLDS, _FOLDS_IF_SMALL, _SMALL = 5, 10, 2000  # a small table can spare fewer rows
 _ENOUGH_ALARMS = 400  # among the rows held out: they fix the rate to a twentieth of itself
 _LEAST_HELD_OUT = 4000
-_KEPT_SHARES = (0.9, 0.7, 0.5, 0.3, 0.15, 0.05)
+_KEPT_SHARES = (0.9, 0.7, 0.5, 0.4, 0.3, 0.15, 0.05)
 
 
 class Part(NamedTuple):
@@ -61,7 +63,7 @@ def weight_without(part: Part, table: Tensor, weight: Tensor) -> Tensor:
 
 
 class Calibration:
-    """Gathers how strange the rows held out are, whole and with cells blanked, and turns that into limits."""
+    """Gathers the scores of the rows held out, whole and with cells blanked, and turns them into limits."""
 
     def __init__(self, features: int, rate: float, generator: Generator) -> None:
         self._features, self._rate, self._generator = features, rate, generator
@@ -70,10 +72,10 @@ class Calibration:
         self._floor = 0.0
 
     def add(self, scorer: AnomalyScore, rows: Rows) -> float:
-        """Take in rows that the map of `scorer` was not trained on, and say how strange the strangest is."""
+        """Take in rows that the map of `scorer` was not trained on, and give their highest score."""
         highest = 0.0
         counted = rows.metric.feature_weights > 0
-        self._floor = 1e-6 / scorer.fitted.on(rows.device)[0].metric.gain  # far above any rounding
+        self._floor = least_limit(scorer.map)
         for batch in rows.batches(rows.table.shape[1]):
             self._found[None].append(whole := _measured(scorer, batch))
             highest = max(highest, float(whole[0].numpy().max(initial=0)))
@@ -89,51 +91,58 @@ class Calibration:
     def limits(self, scorer: AnomalyScore, trained_on: Rows | None) -> Tensor:
         """`(features + 1,)` anomaly score above which a row with that many features compared is an alarm.
 
-        If other judges measured some of the rows held out, pass the rows that `scorer` was `trained_on`.
+        If other maps measured some of the rows held out, pass the rows that `scorer` was `trained_on`.
         """
-        found, compared, weight = torch.cat(self._found[None], 1)
+        found, compared, weight = torch.cat(self._found[None], 1).numpy()
         if not len(found):
             raise InputError("X has no row to set the alarm limit on: every row held out is empty")
-        known = {int(compared.median()): self._limit(found, weight)}
+        known = {int(np.sort(compared)[(len(compared) - 1) // 2]): limit_for(found, weight, self._rate)}
         for level in self._levels:
-            blanked, _, mass = torch.cat(self._found[level], 1)
+            blanked, _, mass = torch.cat(self._found[level], 1).numpy()
             if len(blanked) >= len(found) / 2:
-                known[level] = self._limit(blanked, mass)
+                known[level] = limit_for(blanked, mass, self._rate)
         levels, counts = sorted(known), np.arange(self._features + 1)
         curve = np.interp(counts, levels, [known[level] for level in levels])
-        limits = torch.from_numpy(curve * np.sqrt(np.maximum(counts / levels[-1], 1))).clamp_min(self._floor)
+        limits = np.maximum(curve * np.sqrt(np.maximum(counts / levels[-1], 1)), self._floor)
         # The rows as they came, with whatever missing values they have, have the last word.
-        factor = self._limit(found / limits[compared.long()], weight)
+        factor = limit_for(found / limits[compared.astype(int)], weight, self._rate)
         if trained_on is not None:
             # Maps differ a little, and a much repeated row that lay just inside must not fall just outside.
-            found, compared, weight = torch.cat(
-                [_measured(scorer, batch) for batch in trained_on.batches()], 1
-            )
-            factor = max(factor, _quantile(found / limits[compared.long()], weight, 1 - self._rate))
-        return (limits * factor).clamp_min(self._floor)
+            found, compared, weight = np.hstack([_measured(scorer, batch) for batch in trained_on.batches()])
+            factor = max(factor, _quantile(found / limits[compared.astype(int)], weight, 1 - self._rate))
+        return torch.from_numpy(limits * factor).clamp_min(self._floor)
 
-    def _limit(self, found: Tensor, weight: Tensor) -> float:
-        """The value that one more row would pass at the rate asked."""
-        rows = float(weight.sum() / weight.min().clamp_max(1))
-        limit = _quantile(found, weight, (1 - self._rate) * (rows + 1) / rows)
-        if (expected := self._rate * (rows + 1)) < 1:
-            # Too few rows to see so rare an alarm: go on past the largest, along an exponential tail.
-            tail = found.sort().values[-1 - math.isqrt(len(found)) :]
-            limit -= math.log(expected) * float((tail - tail[0]).sum()) / max(len(tail) - 1, 1)
-        return limit
+
+def least_limit(fitted: FittedMap) -> float:
+    """A limit that is still far above any rounding, for rows that all lie on their neurons."""
+    return 1e-6 / fitted.on(CPU)[0].metric.gain
+
+
+def limit_for(scores: np.ndarray, weight: np.ndarray | None, rate: float) -> float:
+    """The value that one more score would pass at this `rate`."""
+    rows = len(scores) if weight is None else weight.sum() / min(weight.min(), 1)
+    limit = _quantile(scores, weight, (1 - rate) * (rows + 1) / rows)
+    if (expected := rate * (rows + 1)) < 1:
+        # Too few rows to see so rare an alarm: go on past the largest, along an exponential tail.
+        tail = np.sort(scores)[-1 - math.isqrt(len(scores)) :]
+        limit -= math.log(expected) * float((tail - tail[0]).sum()) / max(len(tail) - 1, 1)
+    return limit
 
 
 def _measured(scorer: AnomalyScore, batch: Batch) -> Tensor:
     """`(3, rows)`: the anomaly score, count of features compared, and weight of each row that counts."""
-    found, compared = scorer.measure(batch)
+    bmu, distance = scorer.match(batch)
+    found, compared = scorer.unusualness(bmu[:, 0], distance[:, 0]), scorer.compared_features(batch)
     assert batch.weight is not None
     return torch.stack([found, compared, batch.weight])[:, found.isfinite() & (batch.weight > 0)].cpu()
 
 
-def _quantile(found: Tensor, weight: Tensor, share: float) -> float:
+def _quantile(scores: np.ndarray, weight: np.ndarray | None, share: float) -> float:
     """Just above the value at which the running weight reaches `share`; past 1, above the largest."""
-    ordered, order = found.sort()
-    running = weight[order].cumsum(0)
-    return float(ordered[torch.searchsorted(running, share * running[-1]).clamp_max(len(found) - 1)]) * (
-        1 + 1e-9
-    )
+    if weight is None:
+        found = np.sort(scores)[min(math.ceil(share * len(scores)), len(scores)) - 1]
+    else:
+        order = scores.argsort()
+        running = weight[order].cumsum()
+        found = scores[order[min(running.searchsorted(share * running[-1]), len(scores) - 1)]]
+    return float(found) * (1 + 1e-9)

@@ -1,0 +1,271 @@
+"""Scores the rows of a stream, and then learns them.
+
+Rows are learnt in blocks whose ends depend only on how many rows there have been, and within a block the map
+and the limit stand still. So the answers do not depend on how the stream is cut into calls.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsom.callbacks import MapPicture, Record
+from gsom.chunks import chunk_rows
+from gsom.devices import reseed
+from gsom.errors import InputError, require_count, require_number
+from gsom.grid import CPU
+from gsom.maps.fitted import FittedMap
+from gsom.maps.metric import checked
+from gsom.maps.rows import Batch, Rows
+from gsom.maps.scaling import scaled
+from gsom.maps.statistics import u_matrix
+from gsom.maps.tasks.anomaly_score import AnomalyScore, damped, mean_distances
+from gsom.maps.tasks.calibration import least_limit, limit_for
+from gsom.maps.tasks.moving_limit import MovingLimit, order_statistics
+from gsom.maps.train import incremental
+from gsom.maps.train.history import History
+from gsom.maps.train.settings import MapSettings, train_config
+
+WARM_UP = 100  # rows that the first map is trained on
+MEMORY = 2**15  # rows, unless the settings say: long enough that a slow cycle is all remembered
+_LONGEST_BLOCK, _SHORTEST_BLOCK = 2048, 16
+_BLOCKS_A_MEMORY, _GROWTH = 16, 3  # a block is at most this part of the memory, and of the rows so far
+_FIRST_MARGIN = 1.5  # the first limit rests on rows that the map was trained on
+
+
+class Verdicts(NamedTuple):
+    """`(rows,)` scores, and `(rows, top)` columns behind each alarm, where -1 is none."""
+
+    score: Tensor
+    causes: Tensor
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a call to `Monitor.advance` works with.
+
+    Attributes:
+        settings: Those of the map.
+        start: Trains the first map on `(rows, features)`, with a seed.
+        causes: Gives the `(rows, top)` columns behind some rows' scores.
+        top: How many columns to name for an alarm.
+        tell: Takes a record of each block, if anyone listens.
+    """
+
+    settings: MapSettings
+    start: Callable[[Tensor, int], FittedMap]
+    causes: Callable[[AnomalyScore, Batch, int], Tensor]
+    top: int = 0
+    tell: Callable[[Record], None] | None = None
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """All that a detector needs to go on with a stream. It is never changed, only replaced.
+
+    Attributes:
+        scorer: The map, score and limit in force; None during the warm-up.
+        waiting: `(rows, features)` rows of the unfinished block.
+        recent: The latest rows, from which scaling is learnt again each time that the stream has doubled;
+            None if the scaling came from `fit`.
+        rows_seen: How many rows the stream has had, those waiting included.
+    """
+
+    scorer: AnomalyScore | None
+    limit: MovingLimit
+    waiting: Tensor
+    recent: Tensor | None
+    seed: int
+    rows_seen: int = 0
+
+    @classmethod
+    def begin(cls, scorer: AnomalyScore | None, features: int, rate: float, seed: int) -> "Monitor":
+        none = torch.empty(0, features, dtype=torch.float64)
+        return cls(scorer, MovingLimit(rate), none, none if scorer is None else None, seed)
+
+    def at_rate(self, rate: float) -> "Monitor":
+        """With another false-alarm rate, which holds from the next block."""
+        return replace(self, limit=replace(self.limit, rate=rate))
+
+    def advance(self, table: Tensor, job: Job) -> tuple["Monitor", Verdicts]:
+        """The monitor after `(rows, features)` more rows, which hold no infinity, and their verdicts."""
+        score = torch.zeros(len(table), dtype=torch.float64)
+        causes = torch.full((len(table), job.top), -1)
+        monitor, done = self, 0
+        while done < len(table):
+            room = max(monitor._block_rows(job.settings) - len(monitor.waiting), 1)
+            part = table[done : done + room].to(CPU, torch.float64)
+            span, match = slice(done, done := done + len(part)), None
+            if (scorer := monitor.scorer) is not None:
+                batch = _batch(scorer.map, part)
+                match = _match(scorer, batch)
+                score[span] = scorer(*match, scorer.compared_features(batch))
+                if job.top and (alarms := score[span] < -1).any():
+                    causes[span][alarms] = job.causes(scorer, _batch(scorer.map, part[alarms]), job.top)
+            block = torch.cat([monitor.waiting, part])
+            monitor = replace(monitor, waiting=block, rows_seen=monitor.rows_seen + len(part))
+            if len(part) == room and scorer is None:
+                monitor = monitor._started(job)
+            elif len(part) == room:
+                monitor = monitor._learnt(job, match if len(block) == len(part) else None)
+        return monitor, Verdicts(score, causes)
+
+    def _block_rows(self, settings: MapSettings) -> int:
+        if self.scorer is None:
+            return WARM_UP * (len(self.waiting) // WARM_UP + 1)
+        longest = min((settings.memory or MEMORY) // _BLOCKS_A_MEMORY, self._longest())
+        before = math.inf if self.recent is None else (self.rows_seen - len(self.waiting)) // _GROWTH
+        return int(max(min(before, longest), _SHORTEST_BLOCK))
+
+    def _longest(self) -> int:
+        return min(_LONGEST_BLOCK, chunk_rows(self.waiting.shape[1]))
+
+    def _started(self, job: Job) -> "Monitor":
+        """With a first map, unless a column that has had no value yet is worth waiting for."""
+        block = self.waiting
+        if block.isnan().all(0).any() and len(block) < _LONGEST_BLOCK:
+            return self
+        fitted = job.start(block, self.seed)
+        plain = AnomalyScore(fitted, 0 * fitted.hits, (fitted.hits > 0).double())
+        # A small map sits on its rows, so the way to the next neuron tells better what fresh rows will find.
+        bmu, distance = (part[:, 0] for part in plain.match(_batch(fitted, block)))
+        remoteness = mean_distances(fitted)[bmu[bmu >= 0]].numpy()
+        guess = self.limit.after(
+            np.maximum(distance[bmu >= 0].numpy(), remoteness / _FIRST_MARGIN), remoteness
+        )
+        return replace(self, scorer=_scorer(fitted, guess, math.inf), waiting=block[:0], recent=block)
+
+    def _learnt(self, job: Job, match: tuple[Tensor, Tensor] | None) -> "Monitor":
+        """With the waiting block learnt. `match` is that of the whole block, if it is at hand."""
+        assert self.scorer is not None
+        scorer, block = self.scorer, self.waiting
+        batch = _batch(scorer.map, block)
+        match = match or _match(scorer, batch)
+        alarm = (scorer(*match, scorer.compared_features(batch)) < -1).numpy()
+        bmu, distance = (part[:, 0].numpy() for part in match)
+        recent = None if self.recent is None else torch.cat([self.recent, block])[-self._longest() :]
+        if not (compared := bmu >= 0).any():
+            return replace(self, waiting=block[:0], recent=recent)
+
+        limit = self.limit.after(distance[compared], mean_distances(scorer.map).numpy()[bmu[compared]])
+        fence = limit.fence()
+        normal = compared & (distance <= fence)
+        if len(self.limit.distance):
+            limit = limit.corrected(int(alarm[normal].sum()), int(normal.sum()), fence)
+        fitted, generator = scorer.map, reseed(torch.Generator(), self.seed, self.rows_seen)
+        doubled = (self.rows_seen // WARM_UP).bit_length() > (
+            (self.rows_seen - len(block)) // WARM_UP
+        ).bit_length()
+        if normal.any():
+            rows = block if normal.all() else block[normal]
+            if recent is not None and doubled and job.settings.scale in ("standard", "robust"):
+                fitted = _rescaled(fitted, recent, job.settings.scale, generator)
+                limit = _converted(limit, scorer.map, fitted, rows, distance[normal])
+                fence = limit.fence()
+            fitted = _taught(fitted, rows, job.settings, generator)
+        monitor = replace(
+            self, scorer=_scorer(fitted, limit, fence), limit=limit, waiting=block[:0], recent=recent
+        )
+        if job.tell is not None:
+            figures = {"alarms/share": alarm.mean(), "alarms/not_learnt": 1 - normal.mean()}
+            job.tell(monitor._record({"quantization_error": distance[compared].mean(), **figures}))
+        return monitor
+
+    def _record(self, figures: dict[str, Any]) -> Record:
+        assert self.scorer is not None
+        fitted, figures = self.scorer.map, {**figures, "alarms/limit": self.scorer.limits[-1]}
+        return Record(
+            self.rows_seen,
+            {name: float(value) for name, value in figures.items()},
+            lambda: MapPicture(fitted.grid, u_matrix(*fitted.on(CPU)), fitted.hits),
+        )
+
+    def to_tree(self) -> dict[str, Any]:
+        """All but the scorer, which a detector saves in any case."""
+        own = {name: getattr(self, name) for name in ("waiting", "recent", "seed", "rows_seen")}
+        return {**own, "limit": dict(vars(self.limit))}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any], scorer: AnomalyScore | None, features: int) -> "Monitor":
+        def rows(name: str) -> Tensor:
+            found = torch.tensor(tree[name], dtype=torch.float64)
+            if found.shape[1:] != (features,) or found.isinf().any():
+                raise InputError(f"its {name} rows do not have {features} finite features")
+            return found
+
+        saved = tree["limit"]
+        require_number("its rate", saved["rate"], 0, 1, exclusive=True)
+        require_number("its correction", saved["correction"], -100, 100)
+        require_count("its seed", tree["seed"], 0)
+        require_count("its count of rows", tree["rows_seen"], len(tree["waiting"]))
+        latest = (checked(saved, name, len(saved["distance"])).numpy() for name in ("distance", "remoteness"))
+        limit = MovingLimit(saved["rate"], next(latest), next(latest), saved["correction"])
+        recent = None if tree["recent"] is None else rows("recent")
+        return cls(scorer, limit, rows("waiting"), recent, tree["seed"], tree["rows_seen"])
+
+
+def _batch(fitted: FittedMap, rows: Tensor) -> Batch:
+    return Batch(fitted.metric.embed(rows), None, rows, math.isnan(rows.sum()))
+
+
+def _match(scorer: AnomalyScore, batch: Batch) -> tuple[Tensor, Tensor]:
+    """A whole row is searched as whole, so that not even its last bit depends on the rows beside it."""
+    bmu, distance = scorer.match(batch)
+    if batch.missing and (whole := ~batch.given.isnan().any(1)).any():
+        bmu[whole], distance[whole] = scorer.match(
+            Batch(batch.values[whole], None, batch.given[whole], False)
+        )
+    return bmu, distance
+
+
+def _scorer(fitted: FittedMap, limit: MovingLimit, fence: float) -> AnomalyScore:
+    """A stream's faults may be many, so remoteness is from all rows, not only from the nearest few."""
+    inside = limit.distance <= fence
+    distance, remoteness = limit.distance[inside], limit.remoteness[inside]
+    (usual,) = order_statistics(distance, 0.99)
+    scores = np.hypot(distance, damped(torch.from_numpy(remoteness), usual).numpy())
+    rate = min(limit.allowance(fence) * math.exp(-limit.correction), (1 + limit.rate) / 2)
+    highest = limit_for(scores, None, rate)
+    limits = torch.full(
+        (len(fitted.metric.centre) + 1,), max(highest, least_limit(fitted)), dtype=torch.float64
+    )
+    limits = limits[: int(fitted.metric.feature_weights.count_nonzero()) + 1]
+    return AnomalyScore(
+        fitted, damped(mean_distances(fitted), usual), torch.ones_like(fitted.hits), limits, 1.0
+    )
+
+
+def _rescaled(fitted: FittedMap, recent: Tensor, scale: str, generator: torch.Generator) -> FittedMap:
+    """The map with the scaling of the `recent` rows. A feature that stood still there keeps its spread."""
+    old = fitted.metric
+    new = scaled(
+        scale, Rows(recent, None, replace(old, tails=None), math.isnan(recent.sum())), generator
+    ).metric
+    varies = recent.nan_to_num(math.inf).amin(0) < recent.nan_to_num(-math.inf).amax(0)
+    centre, spread = new.centre.where(varies, old.centre), new.spread.where(varies, old.spread)
+    return replace(fitted, metric=replace(new, centre=centre, spread=spread))
+
+
+def _converted(
+    limit: MovingLimit, old: FittedMap, new: FittedMap, rows: Tensor, before: np.ndarray
+) -> MovingLimit:
+    """The latest figures in the units of the `new` scaling, judged by `rows` and their distances `before`."""
+    after = (
+        AnomalyScore(new, new.hits, torch.ones_like(new.hits)).match(_batch(new, rows))[1].nan_to_num(0, 0)
+    )
+    spans = [float(mean_distances(fitted) @ fitted.hits) for fitted in (old, new)]
+    farther = float(after.sum()) / before.sum() if before.any() else 1.0
+    wider = spans[1] / spans[0] if spans[0] else 1.0
+    return replace(limit, distance=limit.distance * farther, remoteness=limit.remoteness * wider)
+
+
+def _taught(fitted: FittedMap, table: Tensor, settings: MapSettings, generator: torch.Generator) -> FittedMap:
+    rows = Rows(table, None, fitted.metric, math.isnan(table.sum()))
+    config = train_config(settings, fitted.grid, fitted.metric)
+    return incremental.follow(
+        fitted, rows, config, settings.memory or MEMORY, generator, History(fitted.metric, None, 0)
+    )[0]
