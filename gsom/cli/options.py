@@ -8,11 +8,11 @@ from typer import Argument, Option
 from gsom.errors import SettingError
 
 if TYPE_CHECKING:
-    from gsom.io.tables import Table
+    from gsom.io.table import Table
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="CSV, TSV, either gzipped, .npy, Parquet, or a folder of Parquet.")
+    Path, Argument(metavar="DATA", help="CSV or TSV (also .gz), .xlsx, .npy, Parquet or a folder of it.")
 ]
 Id = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="The column that names each row; '' for none.")
@@ -27,18 +27,19 @@ Header = Annotated[
 ]
 Skip = Annotated[int, Option(metavar="N", help="Lines to skip above the table.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="utf-8, latin-1 or utf-16.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet. [default: the first table]")]
 
 
 def open_data(
     path: Path, separator: str | None, decimal: str | None, header: bool | None, skip: int, encoding: str,
-    *, as_stream: bool = False,
+    sheet: str | None = None, *, as_stream: bool = False,
 ) -> "Table":  # fmt: skip
     from gsom.io.layout import TextFormat
     from gsom.io.row_stream import open_stream
     from gsom.io.tables import open_table
 
     separator = "\t" if separator in ("tab", r"\t") else separator
-    text_format = TextFormat(separator, decimal, header, skip, encoding.lower())
+    text_format = TextFormat(separator, decimal, header, skip, encoding.lower(), sheet)
     return open_stream(path, text_format) if as_stream else open_table(path, text_format)
 
 

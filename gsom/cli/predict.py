@@ -26,7 +26,7 @@ def predict(
     clusters: options.Clusters = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     impute: Annotated[
-        bool, Option("--impute", help="Add the features, with their missing values filled.")
+        bool, Option("--impute", help="Add the columns in use, with their missing values filled.")
     ] = False,
     device: options.Device = "auto",
     separator: options.Separator = None,
@@ -34,6 +34,7 @@ def predict(
     header: options.Header = None,
     skip: options.Skip = 0,
     encoding: options.Encoding = "utf-8",
+    sheet: options.Sheet = None,
 ) -> None:
     """Give each row its neuron, cluster, label or alarm."""
     import numpy as np
@@ -44,7 +45,7 @@ def predict(
     if not printing:
         require_table_format(out)
         options.require_output(out, model_file, data)
-    table = options.open_data(data, separator, decimal, header, skip, encoding)
+    table = options.open_data(data, separator, decimal, header, skip, encoding, sheet)
     model = options.open_model(model_file, device)
 
     from gsom.estimators.files import rows_for
@@ -57,10 +58,10 @@ def predict(
             rows = rows_for(model, piece, id_)
             if number == 0:
                 say_table(table, rows, error=printing)
-            columns = answers(model, rows, clusters, probabilities=probabilities, impute=impute)
-            counts.update(dict(enumerate(np.bincount(columns["cluster"] + 1).tolist(), -1)))
-            counts.update(rows=len(rows.features), alarms=int(np.sum(columns.get("anomaly", 0))))
-            yield columns
+            for columns in answers(model, rows, clusters, probabilities=probabilities, impute=impute):
+                counts.update(dict(enumerate(np.bincount(columns["cluster"] + 1).tolist(), -1)))
+                counts.update(rows=len(columns["cluster"]), alarms=int(np.sum(columns.get("anomaly", 0))))
+                yield columns
 
     if printing:
         with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ from gsom.errors import SettingError, require_choice
 if TYPE_CHECKING:
     from gsom.callbacks import Listener
     from gsom.io.columns import Choices
-    from gsom.io.tables import Table
+    from gsom.io.table import Table
     from gsom.workflows.train import Plan
 
 
@@ -39,7 +39,10 @@ def train(
     per_neuron: Annotated[bool, Option("--per-neuron", help="An alarm threshold for each neuron.")] = False,
     columns: Annotated[list[str] | None, Option(metavar="A,B", help="Use only these as features.")] = None,
     ignore: Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")] = None,
-    weight: Annotated[list[str] | None, Option(metavar="COLUMN=W", help="A feature's weight.")] = None,
+    categories: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Take these as categories, not as numbers.")
+    ] = None,
+    weight: Annotated[list[str] | None, Option(metavar="COLUMN=W", help="How much a column counts.")] = None,
     sample_weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
     scale: Annotated[str | None, _choice("standard (default), robust, unit, none", "Scaling")] = None,
     topology: Annotated[str | None, _choice("rectangular (default), hexagonal", "The grid")] = None,
@@ -83,10 +86,12 @@ def train(
     header: options.Header = None,
     skip: options.Skip = 0,
     encoding: options.Encoding = "utf-8",
+    sheet: options.Sheet = None,
 ) -> None:
     """Train a map on a table.
 
-    A COLUMN is a name, or a number from 1. Every column of numbers is a feature unless it has another job.
+    A COLUMN is a name, or a number from 1. Numbers, categories, dates and lists are features.
+    Identifiers, counters, constants and free text are left out.
     """
     rank, ranks = _shard()
     if rank == 0:
@@ -123,15 +128,14 @@ def train(
     if scale is not None:
         require_choice("--scale", scale, ("standard", "robust", "unit", "none"))
         settings["scale"] = None if scale == "none" else scale
-    table = options.open_data(data, separator, decimal, header, skip, encoding)
+    table = options.open_data(data, separator, decimal, header, skip, encoding, sheet)
 
     from gsom.io.checkpoint import Checkpoint
-    from gsom.io.columns import Choices, rows_to_train
+    from gsom.io.columns import Choices
     from gsom.workflows import train
 
-    choices = Choices(
-        id_, label, sample_weight, _names(columns, table), _names(ignore, table), task == "classify"
-    )
+    only, without, levelled = (_names(lists, table) for lists in (columns, ignore, categories))
+    choices = Choices(id_, label, sample_weight, only, without, task == "classify", levelled)
     paper = (strategy or "roulette") if published else None
     plan = train.Plan(
         "anomaly" if anomaly else task, settings, paper, dict(map(_weight, weight or ())), (rank, ranks)
@@ -146,7 +150,7 @@ def train(
         )
     listeners = [] if out.exists() and not out.is_file() else [checkpoint]
     if rank > 0:
-        train.train(table, rows_to_train(table, choices, read_ids=False), plan, listeners)
+        train.train(table, train.training_rows(table, choices, plan), plan, listeners)
         return
     train_and_save(table, choices, plan, out, (log_dir or Path("runs", run_name)) if log else None, listeners)
     checkpoint.path.unlink(missing_ok=True)
@@ -156,13 +160,12 @@ def train_and_save(
     table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
     listeners: Sequence["Listener"] = (),
 ) -> Any:  # fmt: skip
-    from gsom.io.columns import rows_to_train
     from gsom.views.progress import ProgressBar
     from gsom.views.tensorboard import TensorBoard
     from gsom.workflows import train
     from gsom.workflows.report import facts, training_facts
 
-    rows = rows_to_train(table, choices, read_ids=False)
+    rows = train.training_rows(table, choices, plan)
     say_table(table, rows)
     began = time.perf_counter()
     # A point is logged before its checkpoint is written, so a kill between the two loses none.

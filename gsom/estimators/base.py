@@ -13,6 +13,7 @@ import gsom
 from gsom.callbacks import Listener
 from gsom.devices import ignoring_default_device, moved, shield_methods
 from gsom.errors import ModelFileError
+from gsom.features.encoder import Encoder, plain_encoder
 from gsom.grid import CPU
 from gsom.io.atomic import PathLike
 from gsom.io.model_file import read_model, write_model
@@ -35,6 +36,24 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return moved(super().__getstate__(), CPU)  # a pickle must open without a GPU
+
+    @property
+    def encoder_(self) -> Encoder:
+        """The columns in use, and the features that each becomes."""
+        if (encoder := getattr(self, "_encoder", None)) is not None:
+            return encoder
+        names = getattr(self, "feature_names_in_", None)
+        return plain_encoder(self.n_features_in_, None if names is None else tuple(map(str, names)))
+
+    @encoder_.setter
+    def encoder_(self, encoder: Encoder) -> None:
+        self.n_features_in_ = len(encoder.names)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).pop("_encoder", None)
+        if encoder.named:
+            self.feature_names_in_ = np.array(encoder.names, object)
+        if not encoder.is_plain:
+            self._encoder = encoder
 
     @ignoring_default_device
     def save(self, path: PathLike) -> None:
@@ -64,6 +83,7 @@ class Estimator(BaseEstimator):
             "settings": saved_settings(self.get_params(deep=False)),
             "features": getattr(self, "n_features_in_", None),
             "feature_names": getattr(self, "feature_names_in_", None),
+            "encoder": self._encoder.to_tree() if hasattr(self, "_encoder") else None,
             "metadata": getattr(self, "metadata_", {}),
             "state": self._state() if hasattr(self, "n_features_in_") else None,
         }
@@ -128,6 +148,10 @@ def from_tree(tree: dict[str, Any]) -> Any:
     estimator = kind(**settings)
     if tree["state"] is not None:
         estimator.n_features_in_ = int(tree["features"])
+        if tree.get("encoder") is not None:
+            estimator.encoder_ = Encoder.from_tree(tree["encoder"])
+            if estimator.n_features_in_ != tree["features"]:
+                raise ValueError(f"its encoder does not have {tree['features']} columns")
         if tree["feature_names"] is not None:
             estimator.feature_names_in_ = np.array(tree["feature_names"], object).reshape(tree["features"])
         estimator.metadata_ = dict(tree["metadata"])
@@ -147,6 +171,8 @@ def _plain(setting: Any) -> Any:
         return {"Estimator": setting.to_tree()}
     if isinstance(setting, np.random.RandomState):
         return None
+    if hasattr(setting, "to_dict") and getattr(setting, "ndim", None) == 1:
+        return setting.to_dict()  # a Series, whose index names the columns
     return np.asarray(setting) if hasattr(setting, "to_numpy") else setting
 
 

@@ -1,15 +1,16 @@
-"""Matches the columns of a file to the features of a model."""
+"""Matches the columns of a file to those of a model."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from gsom.errors import InputError, ModelFileError
+from gsom.features.columns import listed, place_of
+from gsom.features.encoder import Encoded, Encoder, Policy
 from gsom.io.atomic import PathLike
-from gsom.io.columns import Choices, Rows, find, listed, place_of, rows_to_answer, rows_to_train
-from gsom.io.tables import Table, open_table, tidy
-from gsom.views.layers import feature_names
+from gsom.io.columns import Choices, Rows, find, rows_to_answer, rows_to_train
+from gsom.io.table import Table
+from gsom.io.tables import open_table
 
 
 def source_of(model: Any) -> dict[str, Any]:
@@ -29,13 +30,18 @@ def source_of(model: Any) -> dict[str, Any]:
 
 def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None = "") -> Rows:
     """The model's features from `table`. An ID or label of None is the training table's, and "" is none."""
-    source, names = source_of(model), table.names
-    if table.named and hasattr(model, "feature_names_in_") and source.get("named", True):
-        features = feature_names(model)
+    source, encoder, names = source_of(model), model.encoder_, table.names
+    if encoder.kept is not None:
+        if table.row_shape not in (None, encoder.shape) or len(names) != encoder.kept.size:
+            have = table.row_shape or (len(names),)
+            raise InputError(f"{table.path} has rows of shape {have}, but the model's have {encoder.shape}")
+        return rows_to_answer(table, np.flatnonzero(encoder.kept).tolist(), None, None, encoder)
+    if table.named and encoder.named and source.get("named", True):
+        needed = encoder.names
     else:
-        names, features = _names_by_position(model, table, id_, label)
-    places = [place_of(names, feature) for feature in features]
-    if missing := [feature for feature, place in zip(features, places, strict=True) if place is None]:
+        names, needed = _names_by_position(encoder, source, table, id_, label)
+    places = [place_of(names, name) for name in needed]
+    if missing := [name for name, place in zip(needed, places, strict=True) if place is None]:
         raise InputError(
             f"{table.path} lacks {listed(missing)}, which the model needs; it has {listed(names)}"
         )
@@ -49,43 +55,40 @@ def rows_for(model: Any, table: Table, id_: str | None = None, label: str | None
 
     found = [place for place in places if place is not None]
     if len(set(found)) < len(found):
-        raise InputError(f"{table.path} has one column for two of the model's features: {listed(features)}")
-    return rows_to_answer(table, found, column(id_, "id"), column(label, "label"))
+        raise InputError(f"{table.path} has one column for two of the model's features: {listed(needed)}")
+    return rows_to_answer(table, found, column(id_, "id"), column(label, "label"), encoder)
 
 
-def features_in_file(model: Any, path: PathLike, training: bool) -> np.ndarray:
-    """The columns that the command line takes from a file. In `training`, the model learns their names."""
-    table = open_table(path)
-    if not training:
-        return rows_for(model, table, "").features
-    rows = rows_to_train(table, Choices(), read_ids=False)
-    if unused := [name for name in table.names if name not in rows.names]:
-        warnings.warn(f"{path}: these columns are not features: {listed(unused)}", stacklevel=4)
-    model.n_features_in_ = len(rows.names)
-    vars(model).pop("feature_names_in_", None)
-    if table.named:
-        model.feature_names_in_ = np.array(rows.names, object)
-    return rows.features
+def learnt_from_file(path: PathLike, policy: Policy) -> Encoded:
+    """The features that the command line would train on, and their encoder."""
+    rows = rows_to_train(open_table(path), Choices(), policy, read_ids=False)
+    if rows.id_name is not None:
+        rows.encoder.left_out[rows.id_name] = "an identifier"
+    return Encoded(rows.features, rows.encoder)
+
+
+def features_in_file(model: Any, path: PathLike) -> np.ndarray:
+    return rows_for(model, open_table(path), "").features
 
 
 def _names_by_position(
-    model: Any, table: Table, id_: str | None, label: str | None
+    encoder: Encoder, source: dict[str, Any], table: Table, id_: str | None, label: str | None
 ) -> tuple[list[str], list[str]]:
-    """Names for the table's columns, and those of the features, where the table or the model has none."""
-    source, count = source_of(model), model.n_features_in_
-    features = [tidy(name) for name in feature_names(model)]
-    whole = source.get("columns", features)
-    for names in (whole, [name for name in whole if name != source.get("label")], features):
+    """Names for the table's columns, and those that the model needs, where one of the two has none."""
+    needed, with_constants, whole = encoder.layouts()
+    whole, count = source.get("columns", whole), len(needed)
+    for names in (whole, [name for name in whole if name != source.get("label")], with_constants, needed):
         # Named columns show which of them are features, so an ID cannot stand in for a missing one.
         if len(names) == len(table.names) and (len(names) > count or not (table.named or id_)):
-            if table.named or source.get("named", hasattr(model, "feature_names_in_")):
+            if table.named or source.get("named", encoder.named):
                 side = "model" if table.named else "table"
                 table.notes.append(f"The {side} has no column names, so columns are matched by position")
-            return names, features
+            return names, needed
     if table.named or id_:
-        features = rows_to_train(table, Choices(id=id_, label=label)).names
-        if len(features) == count:
-            table.notes.append(f"Columns of numbers are matched by position: {listed(features)}")
-            return table.names, features
-    have = len(features) if table.named or id_ else len(table.names)
+        policy = Policy(any_kind=encoder.is_mixed, open_ended=True)
+        needed = rows_to_train(table, Choices(id=id_, label=label), policy).names
+        if len(needed) == count:
+            table.notes.append(f"Columns are matched by position: {listed(needed)}")
+            return table.names, needed
+    have = len(needed) if table.named or id_ else len(table.names)
     raise InputError(f"{table.path} has {have} feature columns, but the model has {count} features")

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +20,7 @@ from gsom.devices import resolve_device
 from gsom.distributed import ALONE, ProcessGroup
 from gsom.estimators.base import Estimator, saved_settings
 from gsom.estimators.inputs import as_table
+from gsom.features.encoder import Encoder, Policy
 from gsom.features.values import Names
 from gsom.io.resuming import resuming
 from gsom.kernels.placement import choose_device
@@ -40,15 +43,41 @@ class MapEstimator(MapSettings, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     @property
+    def column_policy(self) -> Policy:
+        """Which columns it can use. A detector looks for what its rows lack, and a rank sees only some."""
+        return Policy(open_ended=is_outlier_detector(self) or bool(self.distributed))
+
+    @property
+    def scale_(self) -> str | None:
+        """The scaling in use: `scale`, with "auto" settled."""
+        if self.scale != "auto":
+            return self.scale
+        return "standard" if hasattr(self, "_encoder") and self.encoder_.is_mixed else None
+
+    @property
     def _names(self) -> Names:
+        """The features' names, for messages."""
+        if hasattr(self, "_encoder"):
+            return self.encoder_.feature_names
         return getattr(self, "feature_names_in_", None)
 
     def _training_table(self, X: object) -> Tensor:
         """A rank's shard may be empty."""
         return as_table(self, X, reset=True, least_rows=0 if self.distributed else 1)
+
+    def _training_pair(self, X: object, y: Any) -> tuple[Tensor, Any]:
+        """The table and its labels. With no `y`, those are the second half of each `(x, y)` batch."""
+        labels: list[Any] = []
+        table = as_table(self, X, reset=True, least_rows=0 if self.distributed else 1, labels=labels)
+        if y is None and labels:
+            y = np.ma.concatenate(
+                [part.numpy(force=True) if isinstance(part, Tensor) else part for part in labels]
+            )
+        return table, y
 
     def _table(self, X: object) -> Tensor:
         check_is_fitted(self)
@@ -78,11 +107,16 @@ class MapEstimator(MapSettings, Estimator):
         driver: Callable[..., Fit] = fit_map, **changes: Any,
     ) -> Fit:  # fmt: skip
         """Run the driver on our settings, with `changes`. If `listeners` is None, even ours do not follow."""
-        settings = MapSettings(**{**settings_of(self), **changes})
+        encoder: Encoder | None = getattr(self, "_encoder", None)
+        settings = MapSettings(**{**settings_of(self), "scale": self.scale_, **changes})
+        if encoder is not None and settings.feature_weights is not None:
+            settings.feature_weights = encoder.feature_weights(settings.feature_weights)
+        if encoder is not None and encoder.kept is not None and np.shape(settings.init)[1:] == encoder.shape:
+            settings.init = np.asarray(settings.init)[:, encoder.kept]
         own = self._listeners() if listeners is not None and process_group(self, table).rank == 0 else []
         followers = [*own, *(listeners or ())]
         resume = partial(resuming, followers, saved_settings(settings_of(settings)))
-        fit = driver(table, weight, settings, self._names, followers, resume)
+        fit = driver(table, weight, settings, self._names, followers, resume, encoder=encoder)
         if fit.shortfall is not None:
             warnings.warn(fit.shortfall, ConvergenceWarning, stacklevel=3)
         return fit

@@ -125,16 +125,18 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
     return bool(known) and 2 * sum(map(looks_numeric, known)) >= len(known)
 
 
-def is_row_of_units(row: Sequence[str], numeric: Sequence[int]) -> bool:
-    """Whether a table's first row gives units, such as `kg`. `numeric` are its columns of numbers.
+def starts_with_units(columns: Sequence[Sequence[str]]) -> bool:
+    """Whether the first of some rows, given column by column, holds units such as `kg`, and no data.
 
-    One word alone, in a row that is otherwise filled in, is more likely a mistake in the data.
+    One word alone, in a row that is otherwise filled in, is more likely a mistake.
     """
-    cells = [row[place].strip() for place in numeric if not is_missing(row[place])]
-    if not cells or any(looks_numeric(cell) or cell.lower() in MISSING_AMONG_NUMBERS for cell in cells):
+    filled = [column for column in columns if len(column) > 1 and not is_missing(column[0])]
+    if any(looks_numeric(column[0]) or column[0] in column[1:] for column in filled):
         return False
-    alone = sum(not is_missing(cell) for cell in row) == 1 < len(row)
-    return len(cells) > 1 or alone or cells[0][0] + cells[0][-1] in ("()", "[]")
+    units = [column[0] for column in filled if column[0].lower() != "none" and mostly_numbers(column[1:])]
+    if len(units) != 1:
+        return bool(units)
+    return len(filled) == 1 < len(columns) or units[0][0] + units[0][-1] in ("()", "[]")
 
 
 def _unless_ambiguous(cell: str) -> float:

@@ -1,6 +1,6 @@
 """From a table's columns to the features that a map learns, and back."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -10,7 +10,7 @@ import numpy as np
 
 from gsom.chunks import chunk_rows
 from gsom.errors import InputError, SettingError
-from gsom.features.codes import CODES, CategoryCode, Code, NumberCode, code_from_tree, in_shape
+from gsom.features.codes import CategoryCode, Code, NumberCode, code_from_tree, in_shape
 from gsom.features.columns import (
     CellError,
     Column,
@@ -20,8 +20,6 @@ from gsom.features.columns import (
     shared_block,
     without_missing_words,
 )
-from gsom.features.kinds import as_numbers, table_decimal, typed
-from gsom.features.roles import HEAD_ROWS, has_id_name, identifies_rows, why_left_out
 from gsom.spooling import spool
 
 MAX_FEATURES = 2**16
@@ -69,6 +67,7 @@ class Encoder:
         )
         self.names, self.width = [code.name for code in columns], starts[-1]
         self.left_out, self.table, self.named = dict(left_out or {}), list(table or self.names), named
+        self.is_plain = False
         self.kept, self.shape = kept, None if kept is None else kept.shape
 
     @classmethod
@@ -276,55 +275,10 @@ class Policy:
 def plain_encoder(count: int, names: tuple[str, ...] | None = None) -> Encoder:
     """The encoder of numbers that stay as they are."""
     given = names or [f"feature {place}" for place in range(count)]
-    return Encoder(
-        [NumberCode(name=name, start=at) for at, name in enumerate(given)], named=names is not None
-    )
-
-
-def choose_features(
-    columns: Sequence[Column], decimal: str | None, policy: Policy, asked: Collection[str] = ()
-) -> tuple[list[Column], dict[str, str]]:
-    """The typed columns that are features, and why each other is not. Those `asked` for are, if able."""
-    used, left_out = [], {}
-    for raw in columns:
-        if has_id_name(raw.name) and raw.name not in asked:
-            left_out[raw.name] = "an identifier"
-            continue
-        column = typed(raw, decimal)
-        if column.kind == "category" and not policy.any_kind and as_numbers(column).fault is None:
-            column = as_numbers(column)
-        if raw.name in asked:
-            column = _as_asked(column, policy, decimal)
-        why = why_left_out(column, open_ended=policy.open_ended, asked=raw.name in asked)
-        if why is None and column.kind != "number" and not policy.any_kind:
-            why = "not numbers"
-        if why is None:
-            used.append(column)
-        else:
-            left_out[raw.name] = why
-    return used, left_out
-
-
-def learn(
-    columns: Sequence[Column], policy: Policy, left_out: Mapping[str, str], table: Sequence[str], named: bool
-) -> Encoded:
-    """The encoder and features of typed columns. `table` names them and all the others."""
-    codes = [CODES[column.kind].learn(column, policy.open_ended) for column in columns]
-    encoder = Encoder(codes, {name: left_out[name] for name in table if name in left_out}, table, named)
-    return Encoded(encoder.encode(columns), encoder)
-
-
-def learn_table(columns: Sequence[Column], policy: Policy, named: bool) -> Encoded:
-    """The encoder and features of a table in memory, by the rules that hold for a file."""
-    decimal, names = table_decimal(columns), [column.name for column in columns]
-    heads = [typed(column.head(HEAD_ROWS), decimal) for column in columns]
-    id_ = next((place for place in range(len(heads)) if identifies_rows(heads, place, named)), None)
-    others = [column for place, column in enumerate(columns) if place != id_]
-    used, left_out = choose_features(others, decimal, policy)
-    left_out |= {} if id_ is None else {names[id_]: "an identifier"}
-    if not used:
-        raise InputError(f"X has no column to learn from: {reasons(left_out)}")
-    return learn(used, policy, left_out, names, named)
+    codes = [NumberCode(name=name, start=at) for at, name in enumerate(given)]
+    encoder = Encoder(codes, named=names is not None)
+    encoder.is_plain = True
+    return encoder
 
 
 def reasons(left_out: Mapping[str, str]) -> str:
@@ -333,12 +287,3 @@ def reasons(left_out: Mapping[str, str]) -> str:
     for name, why in left_out.items():
         names.setdefault(why, []).append(name)
     return "; ".join(f"{listed(some)} ({why})" for why, some in names.items())
-
-
-def _as_asked(column: Column, policy: Policy, decimal: str | None) -> Column:
-    """Text that the user names as a feature: codes are numbers or levels, and anything else a mistake."""
-    if column.kind == "number" or (policy.any_kind and column.kind not in ("text", "id")):
-        return column
-    if (numbers := as_numbers(column, decimal)).fault is None or not policy.any_kind:
-        return numbers
-    raise InputError(f"column {column.name!r} cannot be a feature: it holds {column.note}")

@@ -13,6 +13,7 @@ from gsom.errors import InputError
 from gsom.features.columns import Column, coded_column, columns_of_block, factorize, text_column, unnamed
 from gsom.features.dates import as_days
 from gsom.features.kinds import without_units
+from gsom.features.roles import has_id_name
 
 _FIRST_ROWS = 20
 
@@ -44,11 +45,38 @@ def is_numeric(table: Any) -> bool:
             return False
         if isinstance(table, np.ndarray) and (table.dtype.kind not in "OUSMm" or table.ndim != 2):
             return True
+        if len(row_shape(table)) > 1:
+            return True
         rows = (row for row in table[:_FIRST_ROWS] if isinstance(row, list | tuple | np.ndarray))
         worded = str | bytes | np.datetime64 | np.timedelta64
-        return not any(isinstance(cell, worded) for row in rows if np.ndim(row) for cell in row)
+        return not any(isinstance(cell, worded) for row in rows if getattr(row, "ndim", 1) for cell in row)
     names = names_of(table)
     return names is None or all(np.asarray(table[name][:_FIRST_ROWS]).dtype.kind in "iuf" for name in names)
+
+
+def has_identifier(table: Any) -> bool:
+    """Whether a column is named as one, which makes even a table of numbers more than an array."""
+    return any(isinstance(name, str) and has_id_name(name) for name in names_of(table) or ())
+
+
+def row_shape(table: Any) -> tuple[int, ...]:
+    """The shape of one row of an array, or of a list of rows."""
+    if isinstance(table, list | tuple):
+        first = table[0] if table else None
+        flat = isinstance(first, list | tuple) and not all(
+            isinstance(c, list | tuple | np.ndarray) for c in first
+        )
+        return (len(first),) if flat else tuple(getattr(first, "shape", None) or np.shape(first))  # type: ignore[arg-type]
+    return tuple(getattr(table, "shape", ()))[1:]
+
+
+def unmasked(table: Any) -> Any:
+    """A masked array, or a list of masked rows, with NaN for what is masked. All else stays as it is."""
+    if isinstance(table, list | tuple) and np.ma.MaskedArray in set(map(type, table)):
+        table = np.ma.stack(table)
+    if np.ma.isMaskedArray(table) and table.dtype.kind in "biuf":
+        return np.ma.filled(table.astype(np.result_type(table, np.float32)), np.nan)
+    return table
 
 
 def columns_of(table: Any, places: Sequence[int] | None = None) -> list[Column]:

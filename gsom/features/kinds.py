@@ -152,8 +152,7 @@ def without_units(columns: list[Column]) -> list[Column]:
         return columns
     heads = [column.take(slice(_FEW_NUMBERS)) for column in columns]
     texts = [[head.show(place) for place in head.values] if head.kind == "cells" else [""] for head in heads]
-    numeric = [place for place, head in enumerate(texts) if cells.mostly_numbers(head[1:])]
-    if not cells.is_row_of_units([head[0] for head in texts], numeric):
+    if not cells.starts_with_units(texts):
         return columns
     return [
         _used_levels(replace(c, values=np.append(-1, c.values[1:]))) if c.has_levels else c for c in columns

@@ -8,12 +8,17 @@ from torch import Tensor
 
 from gsom.chunks import chunk_rows
 from gsom.errors import InputError
+from gsom.features.sparse import SparseRows
 
 Names = Sequence[str] | np.ndarray | None
 
 
 def scan(table: Tensor, names: Names = None) -> bool:
     """Whether `table` has missing values (NaN). An infinity is refused by row and column, counted from 0."""
+    if isinstance(table, SparseRows):
+        if (cell := table.first_infinity()) is not None:
+            raise _infinity(*cell, names)
+        return table.has_missing()
     if not table.is_floating_point() or table.sum().isfinite():
         return False
     step, missing = chunk_rows(table.shape[1], cuda=table.is_cuda), False
@@ -21,9 +26,13 @@ def scan(table: Tensor, names: Names = None) -> bool:
         chunk = table[start : start + step]
         if not chunk.nansum().isfinite() and (found := chunk.isinf().nonzero()).numel():
             row, column = found[0].tolist()
-            raise InputError(f"X has an infinity in row {start + row}, column {column_name(column, names)}")
+            raise _infinity(start + row, column, names)
         missing = missing or bool(chunk.isnan().any())
     return missing
+
+
+def _infinity(row: int, column: int, names: Names) -> InputError:
+    return InputError(f"X has an infinity in row {row}, column {column_name(column, names)}")
 
 
 def column_name(column: int, names: Names) -> str:

@@ -7,18 +7,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gsom.errors import InputError
-from gsom.io import layout
-from gsom.io.tables import Cells, Table, tidy, unnamed
-from gsom.spooling import take_columns
+from gsom.features import kinds
+from gsom.features.cells import is_true_or_false
+from gsom.features.codes import cells_with_values
+from gsom.features.columns import CellError, Column, Fault, listed, place_of, shared_block
+from gsom.features.encoder import Encoder, Policy, plain_encoder, reasons
+from gsom.features.matching import choose_features, learn
+from gsom.features.roles import has_id_name
+from gsom.io.table import Table
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: 0|__index_level_\d+__)|.*[a-z]I[dD]")
-_SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(number|no|nr|code|key|serial)\.?")
-_LEADING_ZERO = re.compile(r"0\d+")
-_LONG_NUMBER = 10_000
-_FEWEST_ROWS_TO_JUDGE = 20
-_MOST_LISTED = 50
+__all__ = ["Choices", "Rows", "find", "is_measured", "listed", "place_of", "rows_to_answer", "rows_to_train"]
+
+NUMBERS_ALONE = Policy(any_kind=False, open_ended=True)
 _MOST_NUMBERED_CLASSES = 20
-_SCAN_CELLS = 2**22
+_FEW_ROWS = 20
+_OR_IGNORE = ", or leave the column out with `ignore`"
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,20 @@ class Choices:
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
     label_is_classes: bool = False  # so words among its numbers are more classes, not mistakes
+    categories: Sequence[str] = ()
 
 
 @dataclass
 class Rows:
-    """What was taken from a table. `features` is `(rows, len(names))`; `ids` and `labels` are strings."""
+    """What was taken from a table. `features` is `(rows, encoder.width)`; `ids` and `labels` are strings.
+
+    `columns` are those in use, as they were read, and `names` their names.
+    """
 
     features: np.ndarray
-    names: list[str]
+    encoder: Encoder
+    columns: list[Column]
+    decimal: str | None = None
     id_name: str | None = None
     ids: np.ndarray | None = None
     label_name: str | None = None
@@ -47,99 +56,76 @@ class Rows:
     sample_weight: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column: the reason
 
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
 
-def rows_to_train(table: Table, choices: Choices, *, read_ids: bool = True) -> Rows:
-    """Every column of numbers is a feature, unless it identifies rows or has another job."""
+
+def rows_to_train(
+    table: Table, choices: Choices, policy: Policy = NUMBERS_ALONE, *, read_ids: bool = True,
+    totals: bool = False,
+) -> Rows:  # fmt: skip
+    """Every column that describes rows is a feature, unless it has another job.
+
+    With `totals`, a last row that holds the sums of the columns is left out.
+    """
     label, weight = (find(table, name) if name else None for name in (choices.label, choices.sample_weight))
-    asked = list(dict.fromkeys(find(table, name) for name in choices.features))
-    reasons = {find(table, name): "as asked" for name in choices.ignore}
-    reasons |= {
-        place: "not in --columns" for place in range(len(table.names)) if asked and place not in asked
-    }
-    free = [place for place in range(len(table.names)) if place not in (label, weight, *asked, *reasons)]
-    id_ = find(table, choices.id) if choices.id else None
-    if choices.id is None:
-        id_ = next((place for place in free if _identifies_rows(table, place)), None)
-    for place in free:
-        if _ID_NAME.fullmatch(table.names[place]):
-            reasons[place] = "an identifier"
-        elif _has_leading_zeros(table.sample[place]):
-            reasons[place] = "codes with leading zeros"
-    jobs = [place for place in (id_, label, weight) if place is not None]
-    if len(set(jobs)) < len(jobs) or set(jobs) & set(asked):
-        raise InputError("a column can be only one of ID, label, sample weight and feature")
-    candidates = [place for place in asked or free if place not in reasons and place not in jobs]
-    if not candidates:
-        raise InputError(f"{table.path} has no column left to train on")
-
-    numbers = candidates + [place for place in (label, weight) if place is not None]
-    texts = [place for place in (id_ if read_ids else None, label) if place is not None]
-    cells = table.read(numbers, texts, keep_empty_rows=id_ is None)
-    known = _count_known(table, cells, numbers)
-    for slot, place in enumerate(numbers):
-        words = cells.words.get(slot, (0, 0))[0]
-        if words and place != label:
-            if (
-                words <= known[slot]
-                or place in (*asked, weight)
-                or layout.mostly_numbers(table.sample[place])
-            ):
-                raise stray_text(
-                    table, cells.words[slot][1], place, ", or leave the column out with --ignore"
-                )
-            reasons[place] = "text"
-        elif not known[slot] and place in candidates:
-            reasons[place] = "empty"
-    used = [slot for slot, place in enumerate(candidates) if place not in reasons]
-    if not used:
-        raise InputError(f"{table.path} has no column of numbers among {listed(table.names)}")
-
-    rows = Rows(take_columns(cells.numbers, used), [table.names[candidates[slot]] for slot in used])
-    rows.left_out = {table.names[place]: why for place, why in sorted(reasons.items()) if place not in jobs}
-    if id_ is not None:
-        rows.id_name, rows.ids = table.names[id_], cells.texts[0] if read_ids else None
-    if weight is not None:
-        rows.sample_weight = np.array(cells.numbers[:, -1], np.float64)
-        if (bad := ~(rows.sample_weight >= 0)).any():
-            where, text = table.cell(int(bad.argmax()), weight)
-            raise InputError(f"{table.path}: {where} has the sample weight {text!r}; it must be 0 or more")
-    if label is not None:
-        slot = len(candidates)
-        rows.label_name, rows.labels = table.names[label], _labels(cells.texts[-1])
-        rows.label_numbers = _label_numbers(table, cells, slot, label)
-        words, first = cells.words.get(slot, (0, 0))
-        if 0 < words <= known[slot] and not choices.label_is_classes and is_measured(cells.numbers[:, slot]):
-            raise stray_text(table, first, label, ", or pass --task classify")
+    id_, candidates, left_out = _candidates(table, choices, [label, weight])
+    levelled = [find(table, name) for name in choices.categories]
+    jobs = [place for place in (id_ if read_ids else None, label, weight) if place is not None]
+    spelt = [*levelled, *(place for place in jobs if place != weight)]
+    read = table.columns([*candidates, *jobs], spelt, keep_empty_rows=id_ is None)
+    if not len(read[0]):
+        raise InputError(f"{table.path} has no rows")
+    if (
+        totals
+        and not table.is_array
+        and table.fits_in_memory
+        and _ends_in_totals(table, read[: len(candidates)])
+    ):
+        read = [column.head(len(column) - 1) for column in read]
+        table.notes.append("The last row holds the column totals, and was left out")
+    columns = dict(zip([*candidates, *jobs], read, strict=True))
+    offered = [kinds.as_category(columns[p]) if p in levelled else columns[p] for p in candidates]
+    asked = {table.names[find(table, name)] for name in (*choices.features, *choices.categories)}
+    with table.locating(_OR_IGNORE):
+        rows = _learnt(
+            table, offered, policy, asked, left_out, [table.names[p] for p in (id_, *jobs) if p is not None]
+        )
+    with table.locating():
+        _add_id_and_label(rows, table, columns, id_, label)
+        if weight is not None:
+            rows.sample_weight = _sample_weight(columns[weight], table.decimal)
+    if label is not None and not choices.label_is_classes:
+        numbers = kinds.as_numbers(columns[label], table.decimal)
+        if 2 * numbers.missing().sum() <= len(numbers) + columns[label].missing().sum() and is_measured(
+            numbers.values
+        ):
+            with table.locating(", or pass `task='classify'`"):
+                numbers.require_whole()
     return rows
 
 
-def rows_to_answer(table: Table, places: Sequence[int], id_: int | None, label: int | None = None) -> Rows:
-    """The columns at `places`, which must all be numbers or gaps."""
-    texts = [place for place in (id_, label) if place is not None]
-    numbers = [*places] if label is None else [*places, label]
-    cells = table.read(numbers, texts, keep_empty_rows=id_ is None)
-    for slot, (_, row) in cells.words.items():
-        if slot < len(places):
-            raise stray_text(table, row, places[slot])
-    _count_known(table, cells, numbers)
-    rows = Rows(cells.numbers[:, : len(places)], [table.names[place] for place in places])
-    taken = {*places, *texts}
-    rows.left_out = {name: "not in the model" for place, name in enumerate(table.names) if place not in taken}
-    if id_ is not None:
-        rows.id_name, rows.ids = table.names[id_], cells.texts[0]
-    if label is not None:
-        rows.label_name, rows.labels = table.names[label], _labels(cells.texts[-1])
-        rows.label_numbers = _label_numbers(table, cells, len(places), label)
+def rows_to_answer(
+    table: Table, places: Sequence[int], id_: int | None, label: int | None = None,
+    encoder: Encoder | None = None,
+) -> Rows:  # fmt: skip
+    """The columns at `places`, as `encoder` reads them, or else as numbers."""
+    encoder = encoder or plain_encoder(len(places), tuple(table.names[place] for place in places))
+    jobs = [place for place in (id_, label) if place is not None]
+    spelt = [place for place, code in zip(places, encoder.columns, strict=True) if code.kind == "category"]
+    wanted = list(dict.fromkeys([*places, *jobs]))
+    read = table.columns(wanted, {*spelt, *jobs}, keep_empty_rows=id_ is None)
+    if not len(read[0]):
+        raise InputError(f"{table.path} has no rows")
+    columns = dict(zip(wanted, read, strict=True))
+    used = [columns[place] if table.whole else columns[place].head(0) for place in places]
+    with table.locating():
+        rows = Rows(encoder.encode(used, table.decimal), encoder, used, table.decimal)
+        _add_id_and_label(rows, table, columns, id_, label)
+    unused = (name for place, name in enumerate(table.names) if place not in columns)
+    rows.left_out = {name: "not in the model" for name in unused if table.row_shape is None}
     return rows
-
-
-def place_of(names: Sequence[str], name: str) -> int | None:
-    """An exact match, or else the only one that differs in letter case alone."""
-    name = tidy(name)
-    if name in names:
-        return names.index(name)
-    alike = [place for place, other in enumerate(names) if other.casefold() == name.casefold()]
-    return alike[0] if len(alike) == 1 else None
 
 
 def find(table: Table, name: str) -> int:
@@ -151,72 +137,6 @@ def find(table: Table, name: str) -> int:
     return place
 
 
-def listed(names: Sequence[str]) -> str:
-    """All the names or, if they would fill the screen, the first few and the last."""
-    if len(names) <= _MOST_LISTED:
-        return ", ".join(map(repr, names))
-    return f"{listed(names[:4])}, ... {len(names) - 5:,} more ..., {names[-1]!r}"
-
-
-def stray_text(table: Table, row: int, column: int, or_else: str = "") -> InputError:
-    where, text = table.cell(row, column)
-    advice = "mend it or empty it"
-    if layout.COMMA_NUMBER.fullmatch(text):
-        advice = "pass --decimal , if its comma is a decimal mark, or take out thousands separators"
-    elif layout.LOOKS_NUMERIC.fullmatch(text):
-        advice = "write plain digits, with one decimal mark for the whole file"
-    elif row == 0:
-        advice += " (a table has one header row; --skip leaves out lines above it)"
-    found = f"{where}, column {table.names[column]!r} holds {text[:60]!r}"
-    return InputError(f"{table.path}: {found}, which is not a number; {advice}{or_else}")
-
-
-def _identifies_rows(table: Table, place: int) -> bool:
-    cells = table.sample[place]
-    if _ID_NAME.fullmatch(table.names[place]):
-        return True
-    if not cells or len(set(cells)) < 0.9 * len(cells):
-        return False
-    if _has_leading_zeros(cells):
-        return True
-    whole = _whole_numbers(cells)
-    judged = len(whole) >= _FEWEST_ROWS_TO_JUDGE and len(table.names) > 2
-    if judged and _SERIAL_NAME.fullmatch(table.names[place]):
-        return True
-    if place > 0:
-        return False
-    if table.named and table.names[0] == unnamed(0):
-        return True  # an index, as pandas and R write it
-    if not any(layout.LOOKS_NUMERIC.fullmatch(cell) or layout.is_gap(cell) for cell in cells):
-        return True
-    if not judged:
-        return False
-    if whole[0] in (0, 1) and (np.diff(whole) == 1).all():
-        return True  # row numbers
-    # With no name to go by: long whole numbers in the first column, and in no other.
-    longest = max(max(_whole_numbers(column), default=0) for column in table.sample[1:])
-    return not table.named and longest < _LONG_NUMBER <= min(whole)
-
-
-def _whole_numbers(cells: Sequence[str]) -> list[float]:
-    """The column without its gaps, or nothing if it holds anything but whole numbers."""
-    try:
-        numbers = [float(cell) for cell in cells if not layout.is_gap(cell)]
-    except ValueError:
-        return []
-    return numbers if all(number.is_integer() for number in numbers) else []
-
-
-def _label_numbers(table: Table, cells: Cells, slot: int, place: int) -> np.ndarray | None:
-    worded = slot in cells.words or layout.is_true_or_false(table.sample[place])
-    return None if worded else np.array(cells.numbers[:, slot], np.float64)
-
-
-def _has_leading_zeros(cells: Sequence[str]) -> bool:
-    known = [cell for cell in cells if not layout.is_gap(cell)]
-    return any(map(_LEADING_ZERO.fullmatch, known)) and all(map(str.isdecimal, known))
-
-
 def is_measured(values: np.ndarray) -> bool:
     """Whether numbers are amounts. The names of classes are a few whole numbers that repeat."""
     different = np.unique(values[np.isfinite(values)])
@@ -225,27 +145,103 @@ def is_measured(values: np.ndarray) -> bool:
     )
 
 
-def _count_known(table: Table, cells: Cells, places: Sequence[int]) -> np.ndarray:
-    """How many numbers each column holds. An infinity is refused here, where its line is known."""
-    block = cells.numbers
-    if not len(block):
-        raise InputError(f"{table.path} has no rows")
-    known = np.full(block.shape[1], len(block))
-    step = max(1, _SCAN_CELLS // block.shape[1])
-    for start in range(0, len(block) if block.dtype.kind == "f" else 0, step):
-        chunk = block[start : start + step]
-        if np.isfinite(chunk).all():
-            continue
-        known -= np.isnan(chunk).sum(0)
-        for slot in np.flatnonzero(np.isinf(chunk).any(0)).tolist():
-            if slot not in cells.words:  # among words, "Infinity" is one more word
-                where, text = table.cell(start + int(np.isinf(chunk[:, slot]).argmax()), places[slot])
-                name = table.names[places[slot]]
-                raise InputError(f"{table.path}: {where}, column {name!r} holds an infinity ({text})")
-    return known
+def _candidates(
+    table: Table, choices: Choices, jobs: list[int | None]
+) -> tuple[int | None, list[int], dict[str, str]]:
+    """The ID, the columns that may be features, and why the rest are not, all without reading the table."""
+    asked = list(dict.fromkeys(find(table, name) for name in choices.features))
+    why = {find(table, name): "as asked" for name in choices.ignore}
+    why |= dict.fromkeys(
+        set(range(len(table.names))) - set(asked) if asked else (), "not among those asked for"
+    )
+    taken = {*jobs, *asked, *why, *(find(table, name) for name in choices.categories)}
+    free = [place for place in range(len(table.names)) if place not in taken]
+    id_ = find(table, choices.id) if choices.id else table.id_column(free) if choices.id is None else None
+    for place in free:
+        if has_id_name(table.names[place]):
+            why[place] = "an identifier"
+        elif not table.fits_in_memory and table.heads[place].kind in ("id", "text"):
+            why[place] = table.heads[place].note  # its texts would fill the memory
+    busy = [place for place in (id_, *jobs) if place is not None]
+    if len(set(busy)) < len(busy) or set(busy) & set(asked):
+        raise InputError("a column can be only one of ID, label, sample weight and feature")
+    candidates = [p for p in asked or range(len(table.names)) if p not in why and p not in busy]
+    if not candidates:
+        raise InputError(f"{table.path} has no column left to train on")
+    return id_, candidates, {table.names[place]: reason for place, reason in why.items() if place not in busy}
 
 
-def _labels(texts: np.ndarray) -> np.ndarray:
-    """Labels in one spelling of their accents, with "" for a gap."""
-    spelling = {text: "" if layout.is_gap(text) else tidy(text) for text in set(texts)}
-    return np.array([spelling[text] for text in texts], object)
+def _learnt(
+    table: Table,
+    columns: list[Column],
+    policy: Policy,
+    asked: set[str],
+    left_out: dict[str, str],
+    busy: list[str],
+) -> Rows:
+    if table.is_array and (block := shared_block(columns)) is not None:
+        kept = cells_with_values(block)
+        used = [column for column, has_value in zip(columns, kept, strict=True) if has_value]
+        if table.row_shape is not None and len(columns) == len(table.names) and used:
+            encoder = Encoder.of_cells(kept.reshape(table.row_shape))
+            return Rows(encoder.encode(used), encoder, used)
+        why = {column.name: "empty" for column, has_value in zip(columns, kept, strict=True) if not has_value}
+    else:
+        used, why = choose_features(columns, table.decimal, policy, asked)
+    if not table.whole:
+        # The rest of a stream is yet to come. A stray word costs only its line, and an empty column may fill.
+        early = [
+            column.name for column in columns if why.get(column.name) == "empty" and len(column) < _FEW_ROWS
+        ]
+        names = {*early, *(column.name for column in used)}
+        used = [Column(column.name, "number", np.empty(0)) for column in columns if column.name in names]
+    left_out = {name: reason for name, reason in (left_out | why).items() if table.whole or name not in names}
+    if not used:
+        what = "to learn from" if policy.any_kind else "of numbers"
+        raise InputError(f"{table.path} has no column {what}: {reasons(left_out)}")
+    features, encoder = learn(
+        used, policy, left_out, table.names, table.named, flags=table.whole and not table.is_array
+    )
+    return Rows(features, encoder, used, left_out=encoder.left_out)
+
+
+def _add_id_and_label(
+    rows: Rows, table: Table, columns: dict[int, Column], id_: int | None, label: int | None
+) -> None:
+    if id_ is not None:
+        rows.id_name, rows.ids = table.names[id_], columns[id_].labels() if id_ in columns else None
+    if label is None:
+        return
+    column = columns[label]
+    numbers = kinds.as_numbers(column, table.decimal)
+    worded = numbers.fault is not None or is_true_or_false(column.levels[:_FEW_ROWS])
+    rows.label_name = table.names[label]
+    rows.labels = (
+        kinds.as_category(column) if worded else kinds.without_missing_words(column.as_text())
+    ).labels()
+    rows.label_numbers = None if worded else numbers.values.astype(np.float64)
+    if not worded and (infinite := np.isinf(numbers.values)).any():
+        raise CellError(column.name, Fault(int(infinite.argmax()), "holds an infinity"))
+
+
+def _sample_weight(column: Column, decimal: str | None) -> np.ndarray:
+    numbers = kinds.as_numbers(column, decimal)
+    numbers.require_whole()
+    if (bad := ~((numbers.values >= 0) & (numbers.values < np.inf))).any():
+        text = numbers.take(slice(row := int(bad.argmax()), row + 1)).labels()[0]
+        raise CellError(column.name, Fault(row, f"has the sample weight {text!r}; it must be 0 or more"))
+    return numbers.values.astype(np.float64)
+
+
+def _ends_in_totals(table: Table, columns: list[Column]) -> bool:
+    """Whether the last row is the sum of the others, as under a spreadsheet."""
+    if len(columns[0]) < 6:
+        return False
+    numeric = [c for c in columns if table.heads[table.names.index(c.name)].kind == "number"]
+    sums = 0
+    for column in sorted(numeric, key=lambda column: column.has_levels):  # the cheap ones first
+        values = kinds.as_numbers(column, table.decimal).values
+        if not np.isnan(values[-1]) and not np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0):
+            return False
+        sums += bool(np.nan_to_num(values[-1]))
+    return sums >= max(min(2, len(numeric)), 1)

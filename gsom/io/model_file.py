@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,16 @@ from gsom.errors import ModelFileError
 from gsom.io.atomic import PathLike, replacing
 
 FORMAT_VERSION = 2
+_CALENDAR: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}
+_DAMAGE = (
+    SafetensorError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 def write_model(path: PathLike, tree: Mapping[str, Any]) -> None:
@@ -41,7 +53,7 @@ def read_model(path: PathLike) -> dict[str, Any]:
         return dict(_decode(json.loads(metadata["model"]), arrays))
     except ModelFileError:
         raise
-    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except _DAMAGE as error:
         raise ModelFileError(f"{path} is damaged or is not a gsom model: {error}") from error
 
 
@@ -74,6 +86,13 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         value = value.numpy(force=True)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
         return {"texts" if value.dtype.kind == "U" else "objects": _encode(value.tolist(), arrays)}
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "MmS":
+        plain = (
+            np.asarray(value).astype(np.int64)
+            if value.dtype.kind != "S"
+            else np.char.decode(value, "latin-1")
+        )
+        return {"cast": [value.dtype.str, _encode(np.asarray(plain), arrays)]}
     if isinstance(value, np.ndarray):
         name = str(len(arrays))
         arrays[name] = np.array(value, order="C")
@@ -82,11 +101,24 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [_encode(item, arrays) for item in value]}
-    if isinstance(value, list):
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, os.PathLike | torch.device):
         return str(value)
-    return value.item() if isinstance(value, np.generic) else value
+    for tag, kind in _CALENDAR.items():
+        if isinstance(value, kind):
+            return {tag: value.isoformat()}
+    if isinstance(value, timedelta):
+        return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, str | int | float | None):
+        raise ModelFileError(f"a model file cannot hold {value!r:.60}, a {type(value).__name__}")
+    return value
 
 
 def _decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -96,7 +128,20 @@ def _decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         case {"texts": items}:
             return np.array(items, dtype=str)
         case {"objects": items}:
-            return np.array(items, dtype=object)
+            return np.array(_decode(items, arrays), dtype=object)
+        case {"cast": [str(dtype), plain]} if np.dtype(dtype).kind in "MmS":
+            array = _decode(plain, arrays)
+            return (np.char.encode(array, "latin-1") if np.dtype(dtype).kind == "S" else array.astype(dtype))[
+                ()
+            ]
+        case {"datetime": text} | {"date": text} | {"time": text}:
+            return _CALENDAR[next(iter(value))].fromisoformat(text)
+        case {"timedelta": parts}:
+            return timedelta(*parts)
+        case {"decimal": text}:
+            return Decimal(text)
+        case {"bytes": digits}:
+            return bytes.fromhex(digits)
         case {"dict": pairs}:
             return {_decode(key, arrays): _decode(item, arrays) for key, item in pairs}
         case {"tuple": items}:

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
+from gsom.chunks import chunk_rows
 from gsom.errors import SettingError
+from gsom.features.columns import unnamed
+from gsom.features.encoder import Encoded
 from gsom.io.columns import Rows
-from gsom.io.tables import unnamed
 from gsom.views.layers import map_of
+
+_CHUNKS_A_PIECE = 4
 
 
 @contextmanager
@@ -22,7 +26,6 @@ def matched_by_name() -> Iterator[None]:
         yield
 
 
-@matched_by_name()
 def answers(
     model: Any,
     rows: Rows,
@@ -30,33 +33,67 @@ def answers(
     *,
     probabilities: bool = False,
     impute: bool = False,
-) -> dict[str, np.ndarray]:
-    """The output table: a `(rows,)` array for each column. Rows with nothing to compare get -1 or NaN."""
-    X = rows.features
+) -> Iterator[dict[str, np.ndarray]]:
+    """The output table, in pieces: an array for each column. Rows with nothing to compare get -1 or NaN."""
     if probabilities and not hasattr(model, "predict_proba"):
-        raise SettingError("--probabilities needs a model that was trained on classes")
-    if hasattr(getattr(model, "som_", model), "grid_") or impute or n_clusters:
-        som = map_of(model)
-        neuron, distance, _ = som.match(X)
-        row, col = np.divmod(neuron, som.grid_.cols)
-        place = {"neuron": neuron, "row": row, "col": col, "cluster": som.clusters(n_clusters)[neuron]}
-        columns = {name: np.where(neuron >= 0, value, -1) for name, value in place.items()}
-        columns["distance"] = distance
-        columns |= _verdicts(model, X, neuron >= 0)
-    else:
-        columns = {"cluster": model.predict(X)}
-    if hasattr(model, "predict_proba"):
-        shares = np.where(columns["cluster"][:, None] >= 0, model.predict_proba(X), np.nan)
-        columns["probability"] = shares.max(1)
+        raise SettingError("`probabilities` needs a model that was trained on classes")
+    classes = len(getattr(model, "classes_", ())) * probabilities
+    step = _CHUNKS_A_PIECE * chunk_rows(classes + rows.encoder.width * impute)
+    for start in range(0, len(rows.features), step):
+        some = slice(start, start + step)
+        with matched_by_name():
+            columns = _places(model, rows.features[some], n_clusters, needs_map=impute)
+            if hasattr(model, "predict_proba"):
+                _add_probabilities(columns, model, rows.features[some], probabilities)
+            if impute:
+                _add_filled(columns, model, rows, some)
+        if rows.ids is not None:
+            columns = {_free_name(rows.id_name or unnamed(0), columns): rows.ids[some], **columns}
+        yield columns
+
+
+def _places(model: Any, X: np.ndarray, n_clusters: int | None, needs_map: bool) -> dict[str, np.ndarray]:
+    if not (hasattr(getattr(model, "som_", model), "grid_") or needs_map or n_clusters):
+        return {"cluster": model.predict(X)}
+    som = map_of(model)
+    neuron, distance, _ = som.match(X)
+    row, col = np.divmod(neuron, som.grid_.cols)
+    cluster = som.clusters(n_clusters)
+    place = {"neuron": neuron, "row": row, "col": col, "cluster": cluster[neuron]}
+    columns = {name: np.where(neuron >= 0, value, -1) for name, value in place.items()}
+    if names := som.cluster_names(n_clusters):
+        named = [names.get(number, "") for number in range(cluster.max() + 1)]
+        columns["cluster_name"] = np.array([*named, ""], object)[columns["cluster"]]
+    return columns | {"distance": distance} | _verdicts(model, X, neuron >= 0)
+
+
+def _add_probabilities(columns: dict[str, np.ndarray], model: Any, X: np.ndarray, every: bool) -> None:
+    """Unless `every` class is wanted, only a chunk of rows x classes is ever held."""
+    answered = columns["cluster"] >= 0
+    step = len(X) if every else chunk_rows(len(getattr(model, "classes_", ())))
+    highest = np.empty(len(X))
+    for start in range(0, len(X), step):
+        shares = model.predict_proba(X[start : start + step])
+        highest[start : start + step] = shares.max(1)
+    columns["probability"] = np.where(answered, highest, np.nan)
+    if every:
         for name, share in zip(getattr(model, "classes_", range(shares.shape[1])), shares.T, strict=True):
-            if probabilities:
-                columns[_free_name(f"probability_{name}", columns)] = share
-    if impute:
-        for name, filled in zip(rows.names, som.impute(X).T, strict=True):
-            columns[_free_name(name, columns)] = filled.astype(np.float64)
-    if rows.ids is not None:
-        columns = {_free_name(rows.id_name or unnamed(0), columns): rows.ids, **columns}
-    return columns
+            columns[_free_name(f"probability_{name}", columns)] = np.where(answered, share, np.nan)
+
+
+def _add_filled(columns: dict[str, np.ndarray], model: Any, rows: Rows, some: slice) -> None:
+    given = [column.take(some) for column in rows.columns]
+    guesses = map_of(model).impute(Encoded(rows.features[some], rows.encoder))
+    for own, column in zip(given, rows.encoder.filled(given, guesses, rows.decimal), strict=True):
+        if column.kind == "vector":
+            names = rows.encoder.code(column.name).feature_names
+            parts = dict(zip(names, guesses[:, rows.encoder.code(column.name).features].T, strict=True))
+        else:
+            parts = {
+                own.name: column.values.astype(np.float64) if column.kind == "number" else column.labels()
+            }
+        for name, values in parts.items():
+            columns[_free_name(name, columns)] = values
 
 
 def _verdicts(model: Any, X: np.ndarray, answered: np.ndarray) -> dict[str, np.ndarray]:

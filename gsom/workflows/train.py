@@ -10,8 +10,10 @@ import gsom
 from gsom.callbacks import Listener
 from gsom.errors import InputError, SettingError, require_choice
 from gsom.estimators.som import SOM
-from gsom.io.columns import Rows, is_measured, listed, place_of
-from gsom.io.tables import Table
+from gsom.features.columns import listed, place_of
+from gsom.features.encoder import Encoded, Policy
+from gsom.io.columns import Choices, Rows, is_measured, rows_to_train
+from gsom.io.table import Table
 
 _ESTIMATORS = {
     "map": "SOM",
@@ -35,13 +37,19 @@ class Plan:
     shard: tuple[int, int] = (0, 1)
 
 
+def training_rows(table: Table, choices: Choices, plan: Plan) -> Rows:
+    """Every rank reads the whole table, so all of them encode it alike."""
+    policy = Policy(open_ended=plan.task == "anomaly")
+    return rows_to_train(table, choices, policy, read_ids=False, totals=True)
+
+
 def choose_task(rows: Rows, asked: str | None) -> str:
     """Text, or a few whole numbers, are classes; other numbers are values to predict."""
     if asked is not None:
-        require_choice("--task", asked, _ESTIMATORS)
+        require_choice("`task`", asked, _ESTIMATORS)
         if (asked in ("classify", "regress")) != (rows.labels is not None):
             needs = "needs" if rows.labels is None else "takes no"
-            raise SettingError(f"the task {asked!r} {needs} --label")
+            raise SettingError(f"the task {asked!r} {needs} `label`")
         return asked
     if rows.labels is None:
         return "map"
@@ -57,11 +65,8 @@ def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = 
     def keep(used: Any) -> list[Any]:
         return [None if part is None else part[used] for part in (X, y, weight)]
 
-    if _ends_in_totals(X):
-        X, y, weight = keep(slice(-1))
-        table.notes.append("The last row holds the column totals, and was left out")
     if rows.labels is not None:
-        labelled = np.isfinite(y) if task == "regress" else rows.labels[: len(X)] != ""
+        labelled = np.isfinite(y) if task == "regress" else rows.labels != ""
         if not labelled.any():
             raise InputError(f"{table.path}: the label column {rows.label_name!r} is empty")
         if not labelled.all():
@@ -69,9 +74,15 @@ def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = 
             X, y, weight = keep(labelled)
     rank, ranks = plan.shard
     X, y, weight = keep(slice(len(X) * rank // ranks, len(X) * (rank + 1) // ranks))
-    model.fit(X, y, sample_weight=weight, listeners=listeners)
-    model.feature_names_in_ = np.array(rows.names, object)
-    source = {"columns": table.names, "named": table.named, "id": rows.id_name, "label": rows.label_name}
+    model.fit(Encoded(X, rows.encoder), y, sample_weight=weight, listeners=listeners)
+    if rows.encoder.shape is None:
+        model.feature_names_in_ = np.array(rows.names, object)
+    source = {
+        "columns": table.names if table.row_shape is None else [],
+        "named": table.named,
+        "id": rows.id_name,
+        "label": rows.label_name,
+    }
     model.metadata_ = {**getattr(model, "metadata_", {}), "table": source}
     return model
 
@@ -95,23 +106,15 @@ def _unfitted(task: str, plan: Plan, names: list[str]) -> Any:
     settings = {**plan.settings, "distributed": plan.shard[1] > 1}
     own = {name: settings.pop(name) for name in ("false_alarm_rate", "per_neuron") if name in settings}
     if own and task != "anomaly":
-        raise SettingError(f"--{next(iter(own)).replace('_', '-')} needs --anomaly")
+        raise SettingError(f"`{next(iter(own))}` needs `anomaly`")
     if task != "anomaly" and plan.published is None:  # those two have their own scaling
         settings.setdefault("scale", "standard")
     if plan.weights:
         settings["feature_weights"] = np.ones(len(names))
     for name, weight in plan.weights.items():
         if (place := place_of(names, name)) is None:
-            raise SettingError(f"--weight names {name!r}, but the features are {listed(names)}")
+            raise SettingError(f"`weight` names {name!r}, but the columns in use are {listed(names)}")
         settings["feature_weights"][place] = weight
     if plan.published is not None:
         settings = SOM.published(strategy=plan.published, **settings).get_params(deep=False)
     return getattr(gsom, _ESTIMATORS[task])(**settings, **own)
-
-
-def _ends_in_totals(X: np.ndarray) -> bool:
-    """Whether the last row is the sum of the others, as under a spreadsheet."""
-    if len(X) < 6 or isinstance(X, np.memmap) or np.count_nonzero(np.nan_to_num(X[-1])) < min(2, X.shape[1]):
-        return False
-    filled = (column for column in X.T if not np.isnan(column[-1]))
-    return all(np.isclose(np.nansum(column[:-1]), column[-1], rtol=1e-3, atol=0) for column in filled)

@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 import gsom
 from gsom.errors import GsomError, ModelFileError
 from gsom.io import model_file
-from gsom.io.model_file import read_model, write_model
+from gsom.io.model_file import FORMAT_VERSION, read_model, write_model
 
 TREE = {"weights": np.arange(6.0).reshape(2, 3), "shape": (1, 2), "name": "a"}
 JUNK = [None, -1, 0, 10**30, 1.5, "x", [], [[]], {}, (3,), True, np.zeros(0), np.full((2, 2), np.nan)]
@@ -65,8 +65,8 @@ def test_no_changed_byte_gives_another_model(path):
 
 
 def test_a_newer_file_says_so(path):
-    rewrite(path, gsom_format="2")
-    with pytest.raises(ModelFileError, match="version 2, newer"):
+    rewrite(path, gsom_format=str(FORMAT_VERSION + 1))
+    with pytest.raises(ModelFileError, match=f"version {FORMAT_VERSION + 1}, newer"):
         read_model(path)
 
 
