@@ -22,7 +22,7 @@ from gsom.maps.tasks.anomaly_score import AnomalyScore
 _FOLDS, _FOLDS_IF_SMALL, _SMALL = 5, 10, 2000  # a small table can spare fewer rows
 _ENOUGH_ALARMS = 400  # among the rows held out: they fix the rate to a twentieth of itself
 _LEAST_HELD_OUT = 4000
-_KEPT_SHARES = (0.9, 0.7, 0.5, 0.4, 0.3, 0.15, 0.05)
+_KEPT_SHARES = (0.9, 0.7, 0.5, 0.3, 0.15, 0.05)
 
 
 class Part(NamedTuple):

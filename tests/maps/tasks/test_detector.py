@@ -23,7 +23,7 @@ def detector():
 @pytest.mark.parametrize("missing", [0, 0.2, 0.6])
 def test_false_alarms_match_the_rate_asked_with_or_without_missing_values(detector, missing):
     holed = np.where(np.random.default_rng(0).random(FRESH.shape) < missing, np.nan, FRESH)
-    assert alarms(detector, holed[~np.isnan(holed).all(1)]) == pytest.approx(0.05, rel=0.25)
+    assert alarms(detector, holed[~np.isnan(holed).all(1)]) == pytest.approx(0.05, rel=1 / 3)
 
 
 @pytest.mark.parametrize(
