@@ -15,6 +15,7 @@ from gsom.callbacks import Listener
 from gsom.devices import resolve_device
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
 from gsom.estimators.description import Description, columns_and_rows, with_extra
+from gsom.estimators.filling import filled_like
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_estimator import MapEstimator
 from gsom.features.columns import Column
@@ -61,6 +62,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
     Attributes:
         labels_: `(rows,)` BMUs of the rows of the last `fit` or `partial_fit`. It is not saved.
         history_: One dict of figures for each epoch. The last is the final map's, on all rows.
+        encoder_: The columns in use, their kinds and levels, and the features that each becomes.
         map_: The fitted map as the library's own functions take it.
         metadata_: A free dict of plain values that is saved with the model.
 
@@ -217,7 +219,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             if self.distributed:
                 raise SettingError("partial_fit follows one stream, so it cannot go with distributed=True")
             fitted = getattr(self, "map_", None)
-            table = as_table(self, X, reset=fitted is None)
+            table = as_table(self, X, reset=fitted is None, open_ended=True)
             weight = as_sample_weight(sample_weight, len(table))
             if fitted is None:
                 self.history_, self.metadata_ = [], {}
@@ -232,8 +234,11 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
     @property
     def weights_(self) -> np.ndarray:
-        """`(neurons, features)` weights, in the input's units."""
-        return _read_only(self.map_.weights)
+        """`(neurons, features)` weights, in the input's units; `(neurons, ...)` for `(rows, ...)` input.
+
+        A category's features are the shares of its levels. `encoder_.decode(weights_)` gives the columns.
+        """
+        return _read_only(torch.from_numpy(self.encoder_.shaped(self.map_.weights.numpy())))
 
     @property
     def validation_(self) -> dict[str, float] | None:
@@ -360,10 +365,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         scan(table, self._names)
         error = self.history_[-1]["quantization_error"] if self.history_ else 0.0
         filled = imputation.impute(self.map_, table, error, resolve_device(self.device, table))
-        if hasattr(X, "iloc"):
-            frame: Any = X
-            return type(frame)(filled.numpy(), index=frame.index, columns=frame.columns)
-        return like_input(filled, X)
+        return filled_like(X, filled, self.encoder_)
 
     def _with_rows(self, X: object, sample_weight: Values | None = None) -> tuple[FittedMap, Rows]:
         table = self._table(X)
@@ -497,7 +499,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
         Returns:
             "rows", their `(clusters,)` weight; "mean", `(clusters, features)` in the input's units; and
-            "contrast", how many standard deviations each mean lies from the overall mean.
+            "contrast", how many standard deviations each mean lies from the overall mean. The features are
+            those of `encoder_.feature_names`, so the mean of a level is its share.
         """
         cluster = self.clusters(n_clusters)
         return profiles(self.map_, cluster)
@@ -594,8 +597,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         for line in self.history_:
             for name in ("epoch", "quantization_error", "topographic_error", "dead_neurons"):
                 require_number(f"{name} in its history", line[name])
-        if self.map_.weights.shape[1] != self.n_features_in_:
-            raise InputError(f"its weights do not have {self.n_features_in_} features")
+        if self.map_.weights.shape[1] != self.encoder_.width:
+            raise InputError(f"its weights do not have {self.encoder_.width} features")
 
 
 def _read_only(tensor: Tensor) -> np.ndarray:
