@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsom.devices import choose_device
 from gsom.errors import InputError
 from gsom.features.values import Names
+from gsom.kernels.placement import choose_device
 from gsom.maps import queries
 from gsom.maps.cluster.clustering import cluster_tree, clusters
 from gsom.maps.fitted import FittedMap
