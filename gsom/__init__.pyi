@@ -12,9 +12,12 @@ from .estimators.search import GeneticSearchCV as GeneticSearchCV
 from .estimators.som import SOM as SOM
 from .estimators.supervised import SOMClassifier as SOMClassifier
 from .estimators.supervised import SOMRegressor as SOMRegressor
+from .features.columns import Column as Column
+from .features.encoder import Encoder as Encoder
 from .features.windows import windows as windows
 from .grid import Grid as Grid
 from .io.checkpoint import Checkpoint as Checkpoint
+from .io.tables import read_table as read_table
 from .maps.genetic.settings import Genetics as Genetics
 
 __version__: str

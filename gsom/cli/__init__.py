@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import typer
 
 from gsom import __version__
-from gsom.cli import demo, info, predict, report, stream, train
+from gsom.cli import demo, describe, info, predict, report, stream, train
 from gsom.cli.messages import say
+from gsom.cli.signals import stoppable
 from gsom.errors import GsomError
 
 # Typer exports no name for the base of its usage errors, and where that lives depends on its version.
@@ -22,7 +23,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo.demo, train.train, predict.predict, report.report, stream.stream, info.info):
+for _command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    describe.describe,
+    report.report,
+    stream.stream,
+    info.info,
+):
     app.command()(_command)
 
 
@@ -39,7 +48,7 @@ def _gsom(
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status. What the user can put right is told in one line."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), stoppable():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", error=True)
             return app(arguments, prog_name="gsom", standalone_mode=False) or 0
     except typer.Abort:

@@ -1,14 +1,18 @@
 """The clusters of a map, in the columns of any table."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from torch import Tensor
 
 from gsom.errors import InputError
-from gsom.features.columns import Column, listed
-from gsom.features.values import Names
+from gsom.estimators.inputs import as_table
+from gsom.features.columns import Column, columns_of_block, listed
+from gsom.features.encoder import Encoded
+from gsom.features.values import as_floats
 from gsom.io.atomic import PathLike
 from gsom.maps.tasks.description import Findings
 from gsom.views import description_text
@@ -85,18 +89,29 @@ class Description(Findings):
         return plot_description(self, part, figure)
 
 
-def columns_and_rows(table: Any, names: Names) -> tuple[dict[str, Column], Any]:
-    """All of a table's columns, and the rows for a model whose own columns have these `names`."""
-    from gsom.io.tables import read_table
+def columns_and_rows(model: Any, table: Any) -> tuple[dict[str, Column], Any]:
+    """All of a table's columns, and its rows as `model` takes them."""
+    from gsom.estimators.files import rows_for
+    from gsom.io.table import Table
+    from gsom.io.tables import open_table, read_table
 
-    columns = read_table(table)
-    if names is None or not (isinstance(table, Mapping) or hasattr(table, "columns")):
+    table = open_table(table) if isinstance(table, str | os.PathLike) else table
+    if isinstance(table, Table):
+        rows = rows_for(model, table, "")
+        return read_table(table), Encoded(rows.features, rows.encoder)
+    if not (isinstance(table, Mapping) or hasattr(table, "columns")):
+        features = as_table(model, table, reset=False)
+        if model.encoder_.is_plain:
+            dense = features.to_dense() if isinstance(features, Tensor) else features[: len(features)]
+            block = as_floats(dense).numpy(force=True)
+            return {column.name: column for column in columns_of_block(model.encoder_.names, block)}, table
+        return model.encoder_.decode(features.numpy(force=True)), table
+    columns, names = read_table(table), model.encoder_.names
+    if not model.encoder_.named:
         return columns, table
     if absent := [name for name in names if name not in columns]:
         raise InputError(f"the table lacks {listed(absent)}, which the model needs")
-    return columns, {name: table[name] for name in names} if isinstance(table, Mapping) else table[
-        list(names)
-    ]
+    return columns, {name: table[name] for name in names}
 
 
 def with_extra(columns: dict[str, Column], extra: Mapping[str, Any] | None, rows: int) -> dict[str, Column]:

@@ -508,7 +508,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
     def describe(
         self, table: Data[Array], n_clusters: int | None = None, by: str | None = None, *,
         outcome: str | None = None, extra: Mapping[str, Values] | None = None,
-        sample_weight: Values | None = None,
+        sample_weight: Values | str | None = None,
     ) -> Description:  # fmt: skip
         """Say what the rows of each cluster are like, in any of a table's columns.
 
@@ -518,14 +518,19 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             by: A column whose values, or periods, put the rows in groups.
             outcome: The column to give rates of. None is every two-valued column that the map did not see.
             extra: More `(rows,)` columns by name, as for a map of an array.
-            sample_weight: `(rows,)` counts of repeats.
+            sample_weight: `(rows,)` counts of repeats, or the name of the column that holds them.
 
         Returns:
             Each cluster's size, name, traits, medians, shares and rates, to print, save or plot.
         """
         columns, X = self.read_columns(table)
-        trained_on, neurons = list(columns if self._names is None else self._names), self.clusters(n_clusters)
+        trained_on, neurons = (
+            self.encoder_.names if self.encoder_.named else list(columns),
+            self.clusters(n_clusters),
+        )
         cluster = torch.as_tensor(self.predict_cluster(X, n_clusters)).numpy(force=True)
+        if isinstance(sample_weight, str):
+            sample_weight = description.weights_in(columns, sample_weight)
         weight = as_sample_weight(sample_weight, len(cluster))
         found = description.describe(
             with_extra(columns, extra, len(cluster)), cluster, int(neurons.max()) + 1, trained_on=trained_on,
@@ -571,7 +576,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             All its columns by name, and the rows as `predict` takes them.
         """
         check_is_fitted(self)
-        return columns_and_rows(table, self._names)
+        return columns_and_rows(self, table)
 
     # scikit-learn and the model file
 

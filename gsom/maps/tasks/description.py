@@ -95,6 +95,12 @@ def describe(
     )
 
 
+def weights_in(columns: Mapping[str, Column], name: str) -> np.ndarray:
+    if (column := _named(columns, name)).kind != "number":
+        raise InputError(f"the weights in column {column.name!r} are not numbers")
+    return column.values
+
+
 def _named(columns: Mapping[str, Column], name: str) -> Column:
     if not isinstance(name, str) or (place := place_of(list(columns), name)) is None:
         raise SettingError(f"the table has no column {name!r}; it has {listed(list(columns))}")
