@@ -12,16 +12,21 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from gsom.devices import first_line, resolve_device
 from gsom.errors import InputError, RankError, SettingError
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """`wire` is the device that the process group sends from; None when there is no group."""
+    """This process among the ranks of a job.
+
+    Attributes:
+        wires: The devices that the group can send from, which may be the CPU and one GPU. Alone, none.
+    """
 
     rank: int = 0
     size: int = 1
-    wire: torch.device | None = None
+    wires: tuple[torch.device, ...] = ()
 
     @classmethod
     def join(cls, device: torch.device) -> "ProcessGroup":
@@ -29,14 +34,20 @@ class ProcessGroup:
         if not dist.is_initialized():
             if "WORLD_SIZE" not in os.environ:
                 raise SettingError("distributed=True needs torchrun, or a process group that is initialised")
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            _start_group(device.type == "cuda" and dist.is_nccl_available())
             atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-        on_gpu = device.type == "cuda" and "nccl" in dist.get_backend_config()
-        return cls(dist.get_rank(), dist.get_world_size(), device if on_gpu else torch.device("cpu"))
+        backends = dict(pair.split(":") for pair in dist.get_backend_config().split(","))
+        wires = [torch.device("cpu")] if "cpu" in backends else []
+        if device.type == "cuda" and (backends.get("cuda") == "nccl" or not wires):
+            wires.append(device)
+        # A group of NCCL alone carries only what is on a GPU, even for a map that trains on the CPU.
+        return cls(
+            dist.get_rank(), dist.get_world_size(), tuple(wires or [resolve_device("cuda", own_gpu=True)])
+        )
 
     @property
     def alone(self) -> bool:
-        return self.wire is None
+        return not self.wires
 
     def all_reduce(self, values: Tensor) -> Tensor:
         return self._exchange(values, dist.all_reduce)
@@ -80,15 +91,34 @@ class ProcessGroup:
                 raise InputError(f"rank {rank}: {cause}")
 
     def _exchange(self, values: Tensor, collective: Callable[[Tensor], object]) -> Tensor:
-        if self.wire is None:
+        if self.alone:
             return values
-        sent = values.to(self.wire, copy=True, memory_format=torch.contiguous_format)
+        wire = self.wires[-1]  # whatever the device of `values`, which may differ from rank to rank
+        sent = values.to(wire, copy=True, memory_format=torch.contiguous_format)
         try:
+            if wire != self.wires[0]:
+                # NCCL would wait for a dead rank until its timeout. Gloo notices one at once.
+                dist.all_reduce(torch.zeros(1, device=self.wires[0]))
             collective(sent)
+        except torch.OutOfMemoryError:
+            raise
         except RuntimeError as error:
-            cause = str(error).strip().partition("\n")[0][:200]
-            raise RankError(f"rank {self.rank} lost contact with another rank: {cause}") from error
+            raise RankError(
+                f"rank {self.rank} lost contact with another rank: {first_line(error)}"
+            ) from error
         return sent.to(values.device)
+
+
+def _start_group(nccl: bool) -> None:
+    """With blocking waits, NCCL's timeout is an exception. Without, torch ends the process."""
+    blocking = nccl and "TORCH_NCCL_BLOCKING_WAIT" not in os.environ
+    if blocking:
+        os.environ["TORCH_NCCL_BLOCKING_WAIT"] = "1"
+    try:
+        dist.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
+    finally:
+        if blocking:
+            del os.environ["TORCH_NCCL_BLOCKING_WAIT"]  # it has been read; the user's later groups are theirs
 
 
 ALONE = ProcessGroup()

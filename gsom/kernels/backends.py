@@ -97,9 +97,5 @@ def checks_of(family: str) -> dict[str, Check]:
     return import_module(f"gsom.kernels.{family}.checks").CHECKS
 
 
-def is_compiled(family: str, device: torch.device) -> bool:
-    return backend_for(device) != "torch" and (family, backend_for(device)) not in _warned
-
-
 def _find(family: str, backend: str, function: str) -> Kernel:
     return getattr(import_module(f"gsom.kernels.{family}.{backend}_backend"), function)

@@ -10,6 +10,15 @@ from torch import Tensor
 _local = threading.local()
 
 
+def held(tensor: Tensor) -> Tensor:
+    """`tensor`, kept alive by the graph that is being recorded, if one is.
+
+    A graph holds only addresses. A step must pass through here whatever it takes from a cache.
+    """
+    vars(_local).get("holding", []).append(tensor)
+    return tensor
+
+
 class Replay:
     """Calls `step(*tensors)`, which works in place, draws no random numbers and never waits for the host.
 
@@ -21,6 +30,7 @@ class Replay:
 
     def __init__(self) -> None:
         self._inputs: list[Tensor] | None = None
+        self._held: list[Tensor] = []
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, step: Callable[..., None], *tensors: Tensor) -> None:
@@ -52,9 +62,11 @@ class Replay:
         stream, last = earlier.get(device) or (torch.cuda.Stream(device), None)
         with torch.cuda.device(device), torch.cuda.stream(stream):
             graph.capture_begin(pool=last.pool() if last else None, capture_error_mode="thread_local")
+            _local.holding = self._held
             try:
                 step(*inputs)
             finally:
+                del _local.holding
                 graph.capture_end()
         earlier[device] = stream, graph
         return graph

@@ -6,7 +6,6 @@ import reference
 import torch
 
 from gsom.grid import Grid
-from gsom.kernels import backends
 from gsom.kernels.search import METRICS, Codebook, PackedMetric, Query, distances, search, sum_pulls
 
 
@@ -89,6 +88,20 @@ def test_ties_go_to_the_lowest_neuron(backend_device):
     np.testing.assert_array_equal(neuron[:, 0], reference.distances(table[200:], table[:200]).argmin(1))
 
 
+@pytest.mark.parametrize(
+    ("code", "metric", "missing"),
+    [(-9999, "euclidean", True), (1e20, "euclidean", False), (-1e30, "chebyshev", False),
+     (1e9, "manhattan", True)],
+)  # fmt: skip
+def test_a_distant_group_with_twins_is_settled_exactly(backend_device, code, metric, missing):
+    rng = np.random.default_rng(6)
+    X, W = rng.normal(size=(40, 4)), rng.normal(size=(40, 4))[rng.integers(40, size=150)]
+    X[::2, 0], W[60:, 0] = code, code * (1 + 2**-52 * (rng.random(90) < 0.2))
+    X[::3, 1] = np.nan if missing else 0
+    neuron = assert_matches(X, W, (10, 15), backend_device, Query.RIVALS, metric)
+    np.testing.assert_array_equal(neuron[:, 0], reference.distances(X, W, metric).argmin(1))
+
+
 def test_rows_far_beyond_the_map(backend_device):
     W = np.random.default_rng(3).normal(size=(12, 4))
     X = np.array([[1e7, 0, 0, 0], [0, -1e25, 0, 0], [1e-30, 0, 0, 0]], np.float32)
@@ -138,18 +151,14 @@ def test_sums(backend_device, features, missing, weighted):
     np.testing.assert_allclose(sums.cpu(), expected[:, : None if missing else features + 1], atol=1e-9)
 
 
-def test_a_kernel_that_cannot_build_warns_once_and_falls_back(monkeypatch, recwarn):
-    def refuse(*_):
-        raise RuntimeError("no compiler")
-
-    monkeypatch.delenv("GSOM_BACKEND", raising=False)
-    monkeypatch.setattr(backends, "_verdicts", {})
-    monkeypatch.setattr(backends, "_warned", set())
-    monkeypatch.setattr("gsom.kernels.search.numba_backend.search", refuse)
-    table = reference.blobs(40, 3)
-    for _ in range(2):
-        assert_matches(table[9:], table[:9], (3, 3), "cpu", Query.BMU)
-    assert ["no compiler" in str(warning.message) for warning in recwarn] == [True]
+@pytest.mark.parametrize("huge", [1e20, 9.97e36])
+def test_a_huge_cell_changes_no_other_neurons_sum(backend_device, huge):
+    X = np.random.default_rng(5).normal(size=(90, 2))
+    neuron = np.arange(90)[:, None] % 2
+    X[0, 0], neuron[0] = huge, 2
+    on_device = (torch.tensor(v, device=backend_device) for v in (X, np.zeros((3, 2)), neuron))
+    expected = [[*X[neuron[:, 0] == j].sum(0), (neuron == j).sum()] for j in range(3)]
+    np.testing.assert_allclose(sum_pulls(*on_device, None, False).cpu(), expected, rtol=1e-12)
 
 
 def test_new_sizes_do_not_recompile_on_the_cpu():

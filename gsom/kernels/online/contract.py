@@ -2,7 +2,7 @@
 
 Every back end has two functions:
 
-- `train(population, rows, tables, metric, breeding)` changes `population` and the wheel in place.
+- `train(population, rows, tables, metric, breeding)` changes `population` and the operator selector in place.
 - `costs(genes, rows, metric)` gives the `(maps, rows, neurons)` distances, left squared if Euclidean.
 
 They agree to the last bit, and have to: swapping a low mantissa bit with a high one turns a rounding
@@ -24,6 +24,11 @@ SECOND_CHILD = 3
 PURPOSES = 16
 HASH_MASK = 2**32 - 1
 HASH_FACTOR = 0x45D9F3B  # 27 bits, so its product with a 32-bit word fits a signed 64-bit one
+
+
+def is_wide(features: int, neurons: int) -> bool:
+    """Whether the CPU trains such a map by matrix products, which were faster from these sizes on."""
+    return features >= 36 and features * neurons >= 14_000
 
 
 class Population(NamedTuple):

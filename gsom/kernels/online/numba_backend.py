@@ -11,13 +11,11 @@ from numba import uint64
 from numpy import ndarray as Array
 from torch import Tensor
 
-from gsom.kernels.online.contract import Breeding, Population, Rows, Tables
+from gsom.kernels.online.contract import Breeding, Population, Rows, Tables, is_wide
 from gsom.kernels.online.numba_breeding import breed
 from gsom.kernels.online.numba_products import one_blas_thread, train_by_products
 from gsom.kernels.online.numba_vectors import compiled, cost_of, inverse_length, lowest, rescale
 from gsom.kernels.search.contract import SQUARES, PackedMetric
-
-WIDE, LARGE = 36, 14_000  # from this many features and weights on, matrix products were faster
 
 
 def train(
@@ -28,7 +26,7 @@ def train(
     maps, features, neurons = population.genes.shape
     row_parts, shared = _arrays(rows), (_arrays(tables), _plain(metric), reached, repels)
     plain = breeding is None and metric.reduction == SQUARES and not (metric.unit_length or repels)
-    by_products = plain and features >= WIDE and features * neurons >= LARGE and not rows.values.sum().isnan()
+    by_products = plain and is_wide(features, neurons) and not rows.values.sum().isnan()
 
     def train_map(index: int) -> None:
         state = tuple(part[index] for part in _arrays(population))

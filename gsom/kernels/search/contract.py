@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gsom.devices import column_medians
+from gsom.devices import column_medians, moved
 from gsom.errors import require_choice
 from gsom.grid import Grid
 
@@ -40,8 +40,7 @@ class Match(NamedTuple):
     distance: Tensor
 
 
-@dataclass(frozen=True)
-class PackedMetric:
+class PackedMetric(NamedTuple):
     """A `Metric` as the kernels take it: `name` on the differences, each times its feature's `stretch`.
 
     Under "cosine", rows and weights have unit length and the distance is the chord between them.
@@ -52,16 +51,13 @@ class PackedMetric:
     stretch: Tensor  # (features,) float64, already multiplied by gain
     centre: Tensor  # (features,) float64
     gain: float
-    distant_groups: Tensor | None = (
-        None  # (groups, features): a point in each group, if the data lies far apart
-    )
+    distant_groups: Tensor | None = None  # (groups, features): a point in each, if the data lies far apart
     unit_length: bool = False  # whether row-by-row training scales weights to length 1 after each step
-
-    def __post_init__(self) -> None:
-        require_choice("metric", self.name, METRICS)  # or the kernels would take it for the last one
 
     @property
     def reduction(self) -> int:
+        if self.name not in REDUCTIONS:  # or the kernels would take it for the last one
+            require_choice("metric", self.name, METRICS)
         return REDUCTIONS[self.name]
 
     @classmethod
@@ -93,18 +89,10 @@ class PackedMetric:
         return squared.clamp_min_(0).sqrt_().div_(self.gain)
 
     def with_groups(self, distant_groups: Tensor | None) -> "PackedMetric":
-        return PackedMetric(self.name, self.stretch, self.centre, self.gain, distant_groups, self.unit_length)
+        return self._replace(distant_groups=distant_groups)
 
     def to(self, device: torch.device) -> "PackedMetric":
-        distant_groups = None if self.distant_groups is None else self.distant_groups.to(device)
-        return PackedMetric(
-            self.name,
-            self.stretch.to(device),
-            self.centre.to(device),
-            self.gain,
-            distant_groups,
-            self.unit_length,
-        )
+        return moved(self, device)
 
 
 @dataclass(frozen=True)

@@ -4,47 +4,57 @@ Sizes are run-time arguments. Only the metric, the rows' dtype and the class of 
 values, or more) choose between compiled variants.
 """
 
+import struct
 from functools import cache
 from itertools import count
 from typing import Any
 
 import torch
+import triton
 from torch import Tensor
 
+from gsom.kernels.replay import held
 from gsom.kernels.search import triton_sums
-from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query
-from gsom.kernels.search.triton_screen import LANES, pack_kernel
-from gsom.kernels.search.triton_settle import search_kernel
+from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query, width_class
+from gsom.kernels.search.triton_screen import LANES
+from gsom.kernels.search.triton_search import GROUPS, pack_kernel, search_kernel
 
-_WIDEST_IN_REGISTERS = 128
-_WIDE_CHUNK = 32
 _NEAR = 3  # neurons this many grid steps apart never share a lane
+_ROOMY_KIB = 99
+
+
+def shared_memory(architecture: int) -> int:
+    """The bytes of shared memory that a block may have, on a card of a compute capability such as 75."""
+    return 1024 * {70: 96, 75: 64, 80: 163, 90: 227, 100: 227}.get(
+        architecture, 48 if architecture < 80 else 99
+    )
 
 
 @cache
-def variant(reduction: int, span: int) -> dict[str, Any]:
+def variant(reduction: int, span: int, architecture: int) -> dict[str, Any]:
     """The compile-time settings of the search kernel for rows of `span` values."""
-    wide = reduction != SQUARES or span > _WIDEST_IN_REGISTERS
-    width = _WIDE_CHUNK if wide else max(16, 1 << (span - 1).bit_length())
-    rows = 64 if width <= 32 and not wide else 128
+    roomy = shared_memory(architecture) >= _ROOMY_KIB * 1024
+    wide = reduction != SQUARES or width_class(span) > (128 if roomy else 16)  # or rows stay in registers
+    width = (32 if roomy else 16) if wide else width_class(span)
+    rows = 128 if roomy and (wide or width > 32) else 64
     return {
         "ROWS": rows,
         "REDUCTION": reduction,
         "WIDTH": width,
         "WIDE": wide,
-        "num_warps": rows // 16,
+        "num_warps": rows // 16 if roomy else 8,
         "num_stages": 2 if width == 128 else 3,
     }
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
-    weights, grid, packed_metric = codebook.weights, codebook.grid, codebook.metric
-    reduction, features = packed_metric.reduction, rows.shape[1]
+    weights, grid, metric = codebook.weights, codebook.grid, codebook.metric
+    reduction, features = metric.reduction, rows.shape[1]
     span = 2 * features if missing and reduction == SQUARES else features
-    options, pitch = variant(reduction, span), _pitch(grid.cols)
+    options, pitch = variant(reduction, span, _architecture(rows.device)), _pitch(grid.cols)
     tiles = -(-((grid.rows - 1) * pitch + grid.cols) // LANES.value)
-    blocks = -(-len(rows) // options["ROWS"])
-    sizes = grid.size, features, span, grid.cols, pitch
+    slots, blocks = tiles * LANES.value, -(-len(rows) // options["ROWS"])
+    sizes, vectors = (grid.size, features, span, grid.cols, pitch), (weights, metric.centre, metric.stretch)
 
     def coded_vectors(number: int) -> Tensor:
         values = number * -(-span // options["WIDTH"]) * options["WIDTH"]
@@ -53,30 +63,31 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
 
     with torch.cuda.device_of(rows):
         if ("triton", span) not in codebook.packed:
-            coded = coded_vectors(tiles * LANES.value)
-            terms = rows.new_empty(tiles * 2 * LANES.value, dtype=torch.float32)
-            pack_kernel[(tiles,)](
-                weights,
-                packed_metric.centre,
-                packed_metric.stretch,
-                coded,
-                terms,
-                *sizes,
-                reduction,
-                options["WIDTH"],
-            )
-            codebook.packed["triton", span] = coded, terms
-        coded, terms = codebook.packed["triton", span]
-        scratch = coded_vectors(blocks * options["ROWS"]) if options["WIDE"] else coded
+            pieces, hashes = (rows.new_empty(slots * each, dtype=torch.int64) for each in (2 * features, 1))
+            packed = coded_vectors(slots), rows.new_empty(2 * slots, dtype=torch.float32), pieces, hashes
+            pack_kernel[(tiles,)](*vectors, *packed, *sizes, reduction, options["WIDTH"])
+            codebook.packed["triton", span] = packed
+        packed = codebook.packed["triton", span]
+        coded_rows = coded_vectors(blocks * options["ROWS"]) if options["WIDE"] else packed[0]
+        cut_rows = rows.new_empty(blocks * options["ROWS"] // GROUPS.value * 2 * features, dtype=torch.int64)
         neuron = rows.new_empty((len(rows), query), dtype=torch.int64)
         distance = rows.new_empty((len(rows), query), dtype=torch.float64)
+        (unit,) = struct.unpack("q", struct.pack("d", 1 / metric.gain))  # Triton would pass a float32
         search_kernel[(blocks,)](
-            rows, weights, packed_metric.centre, packed_metric.stretch, coded, terms, scratch,
-            grid.neighbours(rows.device),
-            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(query),
+            rows, *vectors, *packed, coded_rows, cut_rows, held(grid.neighbours(rows.device)),
+            neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(query), unit,
             **options,
         )  # fmt: skip
-    return Match(neuron, distance if packed_metric.gain == 1 else distance.div_(packed_metric.gain))
+    return Match(neuron, distance)
+
+
+@cache
+def _architecture(device: torch.device) -> int:
+    if triton.knobs.runtime.interpret:
+        return 89
+    with torch.cuda.device(device.index if device.type == "cuda" else -1):
+        target = triton.runtime.driver.active.get_current_target()
+    return target.arch if target.backend == "cuda" else 0
 
 
 def sum_pulls(

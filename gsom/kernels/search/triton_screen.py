@@ -1,4 +1,4 @@
-"""The first half of the CUDA search: a lower bound on the distance from each row to each neuron.
+"""The first screen of the CUDA search: a lower bound on the distance from each row to each neuron.
 
 Neurons sit in slots, LANES to a tile. Vectors are scaled to one length and split into high and low float16
 halves, so that three tensor-core products carry 22 bits. For each row and lane the sweep keeps the two least
@@ -17,7 +17,9 @@ SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOL
 NO_KEY = tl.constexpr(0x7F000000)  # the bits of a float32 above every real bound
 LENGTH = tl.constexpr(8192.0)
 ROUNDING = tl.constexpr(2.0**-20)
-HUGE = tl.constexpr(1e30)  # a greater squared length could overflow float32: such a vector skips the screen
+# Values are clamped, which can only shorten a distance, so that a wild cell overflows nothing. With missing
+# values the error grows as a weight's fourth power, so there the limit is lower.
+REACH, REACH_WITH_MISSING = tl.constexpr(1e9), tl.constexpr(256.0)
 TINY = tl.constexpr(1e-30)
 
 
@@ -49,12 +51,14 @@ def _placed(
     )
     present = inside & (raw == raw)
     value = tl.where(present, ((raw.to(tl.float64) - middle[None, :]) * factor[None, :]).to(tl.float32), 0.0)
+    reach = tl.where(span > features, REACH_WITH_MISSING, REACH)
+    value = tl.minimum(tl.maximum(value, -reach), reach)
     extra = 0.5 * value * value if ARE_WEIGHTS else tl.where(inside & (raw != raw), 1.0, 0.0)
     return tl.where(own, value, extra), present & own & (factor > 0)[None, :]
 
 
 @triton.jit
-def measure_map(
+def bound_terms(
     points: Block, index: Block, centre: Block, stretch: Block, features: int, span: int,
     ARE_WEIGHTS: tl.constexpr, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block, Block]:  # fmt: skip
@@ -72,9 +76,8 @@ def measure_map(
         # The split loses 2^-21 of |x|² + |w|², and each 16 features of each product up to 2^-21 more.
         part, unit = own - whole * ROUNDING * (2 + span * 0.1), tl.sqrt(whole) * (1 / LENGTH)
     else:
-        part, unit = -ROUNDING * tl.sqrt(own * features), tl.full(index.shape, 1.0, tl.float32)
-    fits = (whole < HUGE) & ((whole > TINY) | (REDUCTION != SQUARES))
-    return tl.where(whole < HUGE, part - TINY, -1e37), tl.where(fits, unit, 0.0), usable > 0
+        part, unit = tl.sqrt(own * features) * -ROUNDING, tl.full(index.shape, 1.0, tl.float32)
+    return part - TINY, tl.where((whole > TINY) | (REDUCTION != SQUARES), unit, 0.0), usable > 0
 
 
 @triton.jit
@@ -109,19 +112,16 @@ def encode(
             tl.store(out + block * (COUNT * WIDTH) + across[None, :] * COUNT + line, value)
 
 
-@triton.jit(do_not_specialize=["neurons", "features", "span", "cols", "pitch"])
-def pack_kernel(
-    weights: Block, centre: Block, stretch: Block, coded: Block, terms: Block,
-    neurons: int, features: int, span: int, cols: int, pitch: int, REDUCTION: tl.constexpr,
-    WIDTH: tl.constexpr,
+@triton.jit
+def pack_tile(
+    weights: Block, neuron: Block, centre: Block, stretch: Block, coded: Block, terms: Block,
+    features: int, span: int, REDUCTION: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Encode one tile of neurons. `terms` gets (tile, [bias, scale], LANES)."""
-    lane = tl.arange(0, LANES)
-    neuron = neuron_in(tl.program_id(0) * LANES + lane, neurons, cols, pitch)
-    bias, unit, _ = measure_map(weights, neuron, centre, stretch, features, span, True, REDUCTION)
+    """Encode this program's tile of neurons. `terms` gets (tile, [bias, scale], LANES)."""
+    bias, unit, _ = bound_terms(weights, neuron, centre, stretch, features, span, True, REDUCTION)
     encode(weights, neuron, centre, stretch, features, span, unit, coded, LANES, True, REDUCTION, WIDTH)
     scale = -2 * unit if REDUCTION == SQUARES else unit * (1 - ROUNDING * (1 + features * 0.125))
-    place = terms + tl.program_id(0) * (2 * LANES) + lane
+    place = terms + tl.program_id(0) * (2 * LANES) + tl.arange(0, LANES)
     tl.store(place, tl.where(neuron >= 0, bias, 3e38))
     tl.store(place + LANES, scale)
 
@@ -145,7 +145,7 @@ def sweep(
 
     Rows of at most WIDTH values stay in registers; WIDE ones are encoded once into `scratch`.
     """
-    part, unit, usable = measure_map(rows, row, centre, stretch, features, span, False, REDUCTION)
+    part, unit, usable = bound_terms(rows, row, centre, stretch, features, span, False, REDUCTION)
     chunks, lane, line, across = (
         tl.cdiv(span, WIDTH),
         tl.arange(0, LANES),

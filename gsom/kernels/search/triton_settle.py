@@ -1,10 +1,9 @@
-"""The second half of the CUDA search: measure in float64 the neurons that the screen could not rule out."""
+"""The last step of the CUDA search: measure in float64 the neurons that a screen could not rule out."""
 
 import triton
 import triton.language as tl
 from triton.language import tensor as Block
 
-from gsom.kernels.search.contract import Query
 from gsom.kernels.search.triton_screen import (
     ABSOLUTES,
     LANES,
@@ -13,10 +12,10 @@ from gsom.kernels.search.triton_screen import (
     SQUARES,
     STEP,
     neuron_in,
-    sweep,
 )
 
-RIVALS = tl.constexpr(int(Query.RIVALS))
+SCAN = tl.constexpr(16)  # neurons of a lane that are measured at once
+SPARE_CANDIDATES = tl.constexpr(2)  # a row with this many beyond its first two goes to the fine screen
 INFINITY = tl.constexpr(float("inf"))
 
 
@@ -70,9 +69,9 @@ def _scan_lane(
     neurons: int, features: int, cols: int, pitch: int, tiles: int, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block]:  # fmt: skip
     """The nearest neuron to one row among all of one lane, but for the 16 `banned`."""
-    best, nearest = tl.full((64,), -1, tl.int32), tl.full((64,), INFINITY, tl.float64)
-    for start in range(0, tiles, 64):
-        neuron = neuron_in((start + tl.arange(0, 64)) * LANES + lane, neurons, cols, pitch)
+    best, nearest = tl.full((SCAN,), -1, tl.int32), tl.full((SCAN,), INFINITY, tl.float64)
+    for start in range(0, tiles, SCAN):
+        neuron = neuron_in((start + tl.arange(0, SCAN)) * LANES + lane, neurons, cols, pitch)
         neuron = tl.where(tl.max((neuron[:, None] == banned[None, :]).to(tl.int32), 1) > 0, -1, neuron)
         distance = _measure(rows, row + neuron * 0, weights, neuron, stretch, features, REDUCTION)
         best, nearest = _nearer(best, nearest, neuron, distance)
@@ -80,79 +79,65 @@ def _scan_lane(
     return tl.min(tl.where(nearest == least, best, neurons)), least
 
 
-@triton.jit(
-    do_not_specialize=[
-        "count",
-        "neurons",
-        "features",
-        "span",
-        "cols",
-        "pitch",
-        "tiles",
-        "tile_mask",
-        "query",
-    ],
-    do_not_specialize_on_alignment=["rows", "weights"],
-)
-def search_kernel(
-    rows: Block, weights: Block, centre: Block, stretch: Block, coded: Block, terms: Block, scratch: Block,
-    neighbours: Block, found: Block, distances: Block,
-    count: int, neurons: int, features: int, span: int, cols: int, pitch: int, tiles: int, tile_mask: int,
-    query: int, ROWS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
-) -> None:  # fmt: skip
-    """Match ROWS rows. Distances come out still multiplied by the packed metric's gain."""
-    line, lanes = tl.arange(0, ROWS), tl.arange(0, LANES)[None, :]
-    row = tl.program_id(0) * ROWS + line
-    first, second, usable = sweep(
-        rows, tl.where(row < count, row, -1), centre, stretch, coded, terms, scratch,
-        features, span, tiles, tile_mask, ROWS, REDUCTION, WIDTH, WIDE,
-    )  # fmt: skip
-    first, second = tl.where(usable[:, None], first, NO_KEY), tl.where(usable[:, None], second, NO_KEY)
-    bmu = tl.full((ROWS,), -1, tl.int32)
-    for slot in range(query):
-        best, nearest = tl.full((ROWS,), -1, tl.int32), tl.full((ROWS,), INFINITY, tl.float64)
-        if (query == RIVALS) & (slot == 1):
-            for side in range(8):
-                neuron = tl.load(neighbours + bmu * 8 + side, bmu >= 0, -1).to(tl.int32)
-                first = _without(first, neuron, cols, pitch, tile_mask)
-                distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
-                best, nearest = _nearer(best, nearest, neuron, distance)
-        else:
-            least, lane, waiting = _pop_least(first)
-            open_rows = least <= _key_limit(nearest, tile_mask)
-            while tl.max(open_rows.to(tl.int32)) > 0:
-                neuron = neuron_in((least & tile_mask) * LANES + lane, neurons, cols, pitch)
-                neuron = tl.where(open_rows, neuron, -1)
-                distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
-                best, nearest = _nearer(best, nearest, neuron, distance)
-                least, lane, waiting = _pop_least(waiting)
-                open_rows = least <= _key_limit(nearest, tile_mask)
-            # A lane whose second key is also close may hide a third. That is rare, so go one lane at a time.
-            crowded = second <= _key_limit(nearest, tile_mask)[:, None]
-            queue = tl.where(crowded, line[:, None] * LANES + lanes, NO_KEY)
-            place = tl.min(queue)
-            while place < NO_KEY:
-                here, ban = line == place // LANES, tl.arange(0, 16)
-                its_winner = tl.max(tl.where(here, bmu, -1))
-                banned = tl.load(neighbours + its_winner * 8 + ban, (ban < 8) & (slot == 2), -1).to(tl.int32)
-                one, its_distance = _scan_lane(
-                    rows, tl.program_id(0) * ROWS + place // LANES, place % LANES,
-                    tl.where(ban < 8, banned, its_winner), weights, stretch,
-                    neurons, features, cols, pitch, tiles, REDUCTION,
-                )  # fmt: skip
-                best, nearest = _nearer(
-                    best, nearest, tl.where(here, one, neurons), tl.where(here, its_distance, INFINITY)
-                )
-                place = tl.min(tl.where(queue > place, queue, NO_KEY))
-        if slot == 0:
-            bmu = best
-            first = _without(first, bmu, cols, pitch, tile_mask)
-        out = row.to(tl.int64) * query + slot
-        tl.store(found + out, best.to(tl.int64), row < count)
-        tl.store(distances + out, tl.sqrt(nearest) if REDUCTION == SQUARES else nearest, row < count)
+@triton.jit
+def settle(
+    rows: Block, row: Block, weights: Block, stretch: Block, neighbours: Block, first: Block, second: Block,
+    hashes: Block, bmu: Block, slot: int, neurons: int, features: int, cols: int, pitch: int, tiles: int,
+    tile_mask: int, REDUCTION: tl.constexpr, FINE: tl.constexpr,
+) -> tuple[Block, Block, Block]:  # fmt: skip
+    """Each row's nearest neuron by its lanes' keys, the distance, and whether the row was given up.
+
+    After the first screen, a row with many candidates is given up. After the FINE one none is, and `hashes`
+    spare the twins of a neuron that was measured.
+    """
+    line, lanes = tl.arange(0, row.shape[0]), tl.arange(0, LANES)[None, :]
+    best, nearest = tl.full(row.shape, -1, tl.int32), tl.full(row.shape, INFINITY, tl.float64)
+    least, lane, waiting = _pop_least(first)
+    open_rows, unsure = least < NO_KEY, line < 0
+    more = tl.max(open_rows.to(tl.int32))
+    while more > 0:
+        neuron = tl.where(open_rows, neuron_in((least & tile_mask) * LANES + lane, neurons, cols, pitch), -1)
+        distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
+        best, nearest = _nearer(best, nearest, neuron, distance)
+        if FINE:
+            measured = tl.sum(tl.where(lanes == lane[:, None], hashes, 0), 1)
+            waiting = tl.where(hashes == measured[:, None], NO_KEY, waiting)
+        least, lane, waiting = _pop_least(waiting)
+        limit = _key_limit(nearest, tile_mask)
+        open_rows = (least <= limit) & ~unsure
+        more = tl.max(open_rows.to(tl.int32))
+        if not FINE and more > 0:
+            unsure |= tl.sum((waiting <= limit[:, None]).to(tl.int32), 1) >= SPARE_CANDIDATES
+            open_rows &= ~unsure
+            more = tl.max(open_rows.to(tl.int32))
+    # A lane whose second key is also close may hide a third, so all its neurons are measured.
+    crowded = (second <= _key_limit(nearest, tile_mask)[:, None]) & ~unsure[:, None]
+    queue = tl.where(crowded, line[:, None] * LANES + lanes, NO_KEY)
+    place = tl.min(queue)
+    while place < NO_KEY:
+        here, ban = line == place // LANES, tl.arange(0, 16)
+        its_bmu = tl.max(tl.where(here, bmu, -1))
+        banned = tl.load(neighbours + its_bmu * 8 + ban, (ban < 8) & (slot == 2), -1).to(tl.int32)
+        one, its_distance = _scan_lane(
+            rows, tl.max(tl.where(here, row, -1)), place % LANES, tl.where(ban < 8, banned, its_bmu),
+            weights, stretch, neurons, features, cols, pitch, tiles, REDUCTION,
+        )  # fmt: skip
+        best, nearest = _nearer(
+            best, nearest, tl.where(here, one, neurons), tl.where(here, its_distance, INFINITY)
+        )
+        place = tl.min(tl.where(queue > place, queue, NO_KEY))
+    return best, nearest, unsure
 
 
 @triton.jit
-def _without(keys: Block, neuron: Block, cols: int, pitch: int, tile_mask: int) -> Block:
-    slot = tl.where(neuron >= 0, neuron // cols * pitch + neuron % cols, -1)
-    return tl.where((keys & tile_mask) * LANES + tl.arange(0, LANES)[None, :] == slot[:, None], NO_KEY, keys)
+def nearest_neighbour(
+    rows: Block, row: Block, weights: Block, stretch: Block, neighbours: Block, bmu: Block, features: int,
+    REDUCTION: tl.constexpr,
+) -> tuple[Block, Block]:  # fmt: skip
+    """Each row's nearest neuron among those adjacent to its BMU, and the distance."""
+    best, nearest = tl.full(row.shape, -1, tl.int32), tl.full(row.shape, INFINITY, tl.float64)
+    for side in range(8):
+        neuron = tl.load(neighbours + bmu * 8 + side, bmu >= 0, -1).to(tl.int32)
+        distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
+        best, nearest = _nearer(best, nearest, neuron, distance)
+    return best, nearest
