@@ -24,7 +24,8 @@ class MapHolder(MapEstimator):
 
     def _adopt(self, fit: Fit, **changes: Any) -> None:
         """Keep the map that `_train` gave with these `changes`, as a `SOM` that knows our column names."""
-        self.som_ = SOM(**{**settings_of(self), **changes}).adopt(fit.map, fit.history, self._names)
+        self.som_ = SOM(**{**settings_of(self), **changes}).adopt(fit.map, fit.history)
+        self.som_.encoder_ = self.encoder_
 
     def _hold(self, fitted: FittedMap) -> None:
         """Keep a later state of the map in a new `SOM`, so that copies of this estimator keep theirs."""
@@ -39,8 +40,8 @@ class MapHolder(MapEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.som_ = from_tree(state["som"])
-        if not isinstance(self.som_, SOM) or self.som_.n_features_in_ != self.n_features_in_:
-            raise InputError(f"it holds no map of {self.n_features_in_} features")
+        if not isinstance(self.som_, SOM) or self.som_.encoder_.width != self.encoder_.width:
+            raise InputError(f"it holds no map of {self.encoder_.width} features")
 
 
 def stored(state: dict[str, Any], name: str, *shape: int) -> Tensor:

@@ -114,7 +114,7 @@ class SOMClassifier(ClassifierMixin, MapHolder):
         self.classes_ = np.ravel(state["classes"])
         self._shares = stored(state, "shares", self.som_.grid_.size + 1, len(self.classes_))
         self._sharpened = replace(
-            self.som_.map_, weights=stored(state, "sharpened", *self.som_.weights_.shape)
+            self.som_.map_, weights=stored(state, "sharpened", *self.som_.map_.weights.shape)
         )
 
 
