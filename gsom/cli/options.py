@@ -18,6 +18,12 @@ Id = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="The column that names each row; '' for none.")
 ]
 Clusters = Annotated[int | None, Option(metavar="N", min=1, help="How many clusters. [default: chosen]")]
+MinSize = Annotated[
+    int | None,
+    Option(
+        metavar="ROWS", min=1, help="The fewest training rows in a cluster. [default: any distinct group]"
+    ),
+]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 
 Separator = Annotated[str | None, Option(metavar="CHAR", help="One character, or tab. [default: found]")]

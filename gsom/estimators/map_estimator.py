@@ -18,9 +18,11 @@ from torch import Tensor
 from gsom.callbacks import Listener
 from gsom.devices import resolve_device
 from gsom.distributed import ALONE, ProcessGroup
+from gsom.errors import SettingError
 from gsom.estimators.base import Estimator, saved_settings
 from gsom.estimators.inputs import as_table
 from gsom.features.encoder import Encoder, Policy
+from gsom.features.sparse import SparseRows
 from gsom.features.values import Names
 from gsom.io.resuming import resuming
 from gsom.kernels.placement import choose_device
@@ -29,6 +31,8 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows
 from gsom.maps.train.driver import Fit, fit_map
 from gsom.maps.train.settings import MapSettings, process_group, settings_of
+
+_SPARSE_WEIGHTS = 2**22  # training holds about 15 copies, in float64
 
 
 class MapEstimator(MapSettings, Estimator):
@@ -113,6 +117,8 @@ class MapEstimator(MapSettings, Estimator):
             settings.feature_weights = encoder.feature_weights(settings.feature_weights)
         if encoder is not None and encoder.kept is not None and np.shape(settings.init)[1:] == encoder.shape:
             settings.init = np.asarray(settings.init)[:, encoder.kept]
+        if isinstance(table, SparseRows):
+            _suit_sparse_rows(settings, table.shape[1])
         own = self._listeners() if listeners is not None and process_group(self, table).rank == 0 else []
         followers = [*own, *(listeners or ())]
         resume = partial(resuming, followers, saved_settings(settings_of(settings)))
@@ -120,3 +126,14 @@ class MapEstimator(MapSettings, Estimator):
         if fit.shortfall is not None:
             warnings.warn(fit.shortfall, ConvergenceWarning, stacklevel=3)
         return fit
+
+
+def _suit_sparse_rows(settings: MapSettings, features: int) -> None:
+    """Weights are dense however sparse the rows, so a shape that is left to us is kept small."""
+    if settings.algorithm == "online":
+        raise SettingError("algorithm='online' cannot take this many sparse rows; use 'batch', or dense rows")
+    if all(
+        given is None
+        for given in (settings.shape, settings.max_neurons, settings.max_bytes, settings.target_error)
+    ):
+        settings.max_neurons = _SPARSE_WEIGHTS // features

@@ -1,6 +1,7 @@
 """Sparse rows, which are made dense a chunk at a time."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from torch import Tensor
 
 from gsom.errors import InputError
 
-_ALWAYS_DENSE = 2**22  # cells
+_ALWAYS_DENSE, _MOST_DENSE = 2**22, 2**26  # cells of a whole table, and of a part
 
 
 class SparseRows:
-    """Stands in for a `(rows, features)` tensor on the CPU. Only `to`, `cpu` and `double` make it dense."""
+    """Stands in for a `(rows, features)` tensor on the CPU. Chunks and samples of it are dense tensors."""
 
     ndim, is_cuda, device = 2, False, torch.device("cpu")
 
@@ -25,20 +26,25 @@ class SparseRows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | Tensor) -> "SparseRows":
-        return SparseRows(self.matrix[rows.numpy(force=True) if isinstance(rows, Tensor) else rows])
+    def __getitem__(self, rows: slice | Tensor) -> Any:
+        """Those rows as a tensor or, if they are too many for that, as sparse rows again."""
+        part = SparseRows(self.matrix[rows.numpy(force=True) if isinstance(rows, Tensor) else rows])
+        return part.dense() if part.shape.numel() <= _MOST_DENSE else part
 
-    def split(self, rows: int) -> list["SparseRows"]:
-        return [self[start : start + rows] for start in range(0, len(self), rows)]
+    def __getattr__(self, name: str) -> Any:
+        """Whatever else a tensor does needs all its cells."""
+        if name.startswith("_") or not hasattr(Tensor, name):
+            raise AttributeError(name)
+        return getattr(self.dense(), name)
 
-    def to(self, device: torch.device) -> Tensor:
-        return torch.from_numpy(self.matrix.toarray()).to(device)
+    def dense(self) -> Tensor:
+        return torch.from_numpy(self.matrix.toarray())
 
-    def cpu(self) -> Tensor:
-        return self.to(self.device)
+    def split(self, rows: int) -> Iterator[Tensor]:
+        return (SparseRows(self.matrix[at : at + rows]).dense() for at in range(0, len(self), rows))
 
-    def double(self) -> Tensor:
-        return self.cpu().double()
+    def is_floating_point(self) -> bool:
+        return True
 
     def new_empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)
@@ -79,4 +85,4 @@ def sparse_rows(X: Any) -> SparseRows | Tensor:
         matrix.dtype.kind in "biu" and abs(matrix.data).max(initial=0) < 2**24
     )
     rows = SparseRows(matrix.astype(np.float32 if narrow else np.float64, copy=False))
-    return rows.cpu() if rows.shape.numel() <= _ALWAYS_DENSE else rows
+    return rows.dense() if rows.shape.numel() <= _ALWAYS_DENSE else rows

@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import torch
@@ -11,12 +12,14 @@ from torch import Tensor
 
 from gsom.chunks import chunk_rows
 from gsom.distributed import ALONE, ProcessGroup
+from gsom.features.sparse import SparseRows
 from gsom.maps.metric import Metric
 from gsom.memory import free_bytes, on_disk, room_like, uploads
 
 _CELLS_BESIDE_A_ROW = 24  # its match, and what the figures make of it
 _SHARE_OF_FREE_MEMORY = 0.4
 _ALWAYS_IN_MEMORY = 2**27  # bytes of results
+_SPARSE_SAMPLE_BYTES = 3 * 2**26  # once it is dense
 _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
 
 
@@ -61,10 +64,11 @@ class Rows:
         step = chunk_rows(
             self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width, cuda=self.device.type == "cuda"
         )
-        parts = list(self.table.split(step))
-        weights = [None] * len(parts) if self.weight is None else self.weight.split(step)
-        uploaded = len(parts) > 1 and self.device.type == "cuda" and not self.table.is_cuda
-        return map(self.batch_of, uploads(parts, self.device) if uploaded else parts, weights)
+        parts: Iterable[Tensor] = self.table.split(step)
+        weights = repeat(None) if self.weight is None else self.weight.split(step)
+        if len(self) > step and self.device.type == "cuda" and _is_dense_on_host(self.table):
+            parts = uploads(list(parts), self.device)
+        return map(self.batch_of, parts, weights)
 
     def gather(self, work: Callable[[Batch], Sequence[Tensor]], result_width: int = 0) -> Sequence[Tensor]:
         """The row-by-row results of `work` on every batch, joined on the table's device."""
@@ -96,6 +100,11 @@ class Rows:
 
         Each rank draws its share, or all `count` if `on_each_rank`, and weights even that out.
         """
+        if isinstance(self.table, SparseRows) and self._share:
+            own = max(_SPARSE_SAMPLE_BYTES // (self.table.shape[1] * self.table.itemsize), 1)
+            if own < min(count, len(self)):  # fewer rows, which weigh as much
+                weight = torch.full((own,), self.mass_of(count) * self._share / own, dtype=torch.float64)
+                return self.batch_of(self._sample(own, generator), weight)
         if count >= self.total or not self._share:
             return self._whole
         if self.group.alone:
@@ -127,6 +136,8 @@ class Rows:
             index = spins.mul_(len(self) / count * (1 - 2**-50)).long()
         else:
             index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
+        if isinstance(self.table, SparseRows):
+            return self.table[index]
         return torch.index_select(self.table, 0, index, out=room_like(self.table, count))
 
     @cached_property
@@ -142,10 +153,16 @@ class Rows:
 
 def near(table: Tensor, device: torch.device) -> Tensor:
     """The table on `device` if it fits there with room to spare; else it is copied a chunk at a time."""
+    if isinstance(table, SparseRows):
+        return table
     if device.type == "cuda" and not table.is_cuda:
         fits = table.nbytes < _SHARE_OF_FREE_MEMORY * free_bytes(device)
         return table.to(device) if fits else table
     return table.to(device)
+
+
+def _is_dense_on_host(table: Tensor) -> bool:
+    return isinstance(table, Tensor) and not table.is_cuda
 
 
 def is_small(table: Tensor) -> bool:

@@ -12,7 +12,8 @@ from sklearn.datasets import load_iris
 import gsom
 
 FEATURES = ["sepal", "width", "petal", "tip"]
-TRAIN = "train iris.csv --out m.gsom --shape 4x6 --no-log"
+MIXED = "train iris.csv --out m.gsom --shape 4x6 --no-log"
+TRAIN = f"{MIXED} --ignore kind"
 
 
 @pytest.fixture
@@ -35,9 +36,9 @@ def predict(gsom_says):
 
 
 def test_train_and_predict_give_the_nearest_neuron_after_scaling(gsom_says, iris):
-    said = gsom_says("train iris.csv --out m.gsom --shape 4x6")
+    said = gsom_says("train iris.csv --out m.gsom --shape 4x6 --ignore kind")
     assert all(
-        part in said for part in ("'sepal', 'width', 'petal', 'tip'", "'kind' (text)", "--logdir runs")
+        part in said for part in ("'sepal', 'width', 'petal', 'tip'", "'kind' (as asked)", "--logdir runs")
     )
     assert len(list(Path("runs").glob("m-*/events.out.tfevents.*"))) == 1
     said = gsom_says("predict m.gsom iris.csv --out out.csv --clusters 3")
@@ -64,7 +65,7 @@ def test_columns_are_matched_by_name(gsom_says, iris, predict):
 def test_without_names_the_count_of_columns_must_fit(gsom_says, iris, predict):
     np.save("x.npy", iris[FEATURES])
     np.save("five.npy", np.ones((3, 5)))
-    for train in (TRAIN, TRAIN.replace("iris.csv", "x.npy")):
+    for train in (TRAIN, MIXED.replace("iris.csv", "x.npy")):
         gsom_says(train)
         pd.testing.assert_frame_equal(predict("x.npy"), predict().drop(columns="id", errors="ignore"))
         assert "5 feature columns, but the model has 4" in gsom_says("predict m.gsom five.npy", fails=True)
@@ -111,7 +112,7 @@ def test_a_label_of_numbers_is_read_sensibly_and_can_be_overridden(gsom_says, ir
 
 
 def test_a_word_among_the_values_to_predict_is_a_mistake_unless_they_are_classes(gsom_says, iris):
-    iris.assign(penalty=[*range(100, 174), "ask"] * 2).to_csv("iris.csv", index=False)
+    iris.assign(price=[*range(100, 174), "ask"] * 2).to_csv("iris.csv", index=False)
     assert "row 75 (line 76), column 'price' holds 'ask'" in gsom_says(f"{TRAIN} --label price", fails=True)
     assert "75 classes" in gsom_says(f"{TRAIN} --label price --task classify")
 

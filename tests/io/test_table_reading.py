@@ -57,6 +57,8 @@ SPELLINGS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows alone": LINES[0] + "\n" + ",\n".join(LINES[1:]) + ",\n",
     "line break in a cell": CLEAN.replace("dog", '"big,\n""old"" dog"'),
+    "units": CLEAN.replace("a,b\n", "a,b\n,,cm,kg\n"),
+    "money": CLEAN.replace("1.5", "$1.50").replace("-2.25", "($2.25)"),
     "apostrophes": CLEAN.replace("dog", "'dog").replace("041,cat", "041,cat'"),
     **{f"gap {gap}": CLEAN.replace("25,", f"25,{gap}") for gap in ("NA", "?", "n/a", "NaN", "#N/A", " NULL")},
 }
@@ -84,7 +86,7 @@ def test_gzip_and_parquet(read):
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
 def test_another_encoding_is_named_not_guessed(read, encoding):
     content = CLEAN.replace("dog", "bête").encode(encoding)
-    with pytest.raises(InputError, match="not utf-8 text; try --encoding"):
+    with pytest.raises(InputError, match="not utf-8 text; try `encoding="):
         read(content)
     assert_clean(read(content, text_format=TextFormat(encoding=encoding)))
 
@@ -119,16 +121,17 @@ def test_an_ambiguous_first_row_is_asked_about(read, first):
         (CLEAN.replace("40.5", "lots"), r"row 3 \(line 4\), column 'b' holds 'lots'"),
         (CLEAN.replace("\n300", "\n\n\n300").replace("40.5", "-"), r"row 3 \(line 6\), column 'b' holds '-'"),
         (CLEAN.replace("40.5", "1e999"), "row 3 .* column 'b' holds an infinity"),
-        (CLEAN.replace("a,b\n", "a,b\nno,name,cm,kg\n"), "row 1 .* column 'a' holds 'cm'"),
+        (CLEAN.replace("1.5,20", "1.5,lots"), "row 1 .* column 'b' holds 'lots'"),
         (CLEAN.replace("3,40.5", "3"), "line 4 has 3 cells instead of 4"),
         (CLEAN + "1,cat,2,3,4\n", "line 6 has 5 cells instead of 4"),
         (CLEAN[:-9], "line 5 has 2 cells"),
         (CLEAN.replace("dog", '"dog'), "line 3 opens a quote"),
         ('a,note\n1,x\n2,x\n3,"y\n4,z\n5,z\n', "line 4 opens a quote"),
         ("a,b\nx,1,2\ny,3,5\nz,7,6\n", "line 1 has 2 cells, but the rows below have 3"),
-        ("a\tb\n1,250\t3\n2,500\t4\n", "holds '1,250'.*--decimal ,"),
-        ("a;b\n1.250;3,5\n2.500;4,5\n", "holds '1.250'"),
-        ("a,b\n$12,3\n$14,4\n", r"holds '\$12'"),
+        ("a\tb\n1,250\t3\n2,500\t4\n", "holds '1,250'.*`decimal=','`"),
+        ("a;b\n1.25;3\n2,5;4\n7.5;1\n10.75;2\n", "holds '2,5', but the column's decimal mark"),
+        ("a,b\n$12,3\n$14,4\n€9,5\n", r"holds '€9', but the column is in \$"),
+        ("a,b\n12%,3\n14%,4\n9,5\n", "holds '9', but the column is in %"),
         ("a,b\n" + "1,2\n" * 30_000 + "1,two\n", r"row 30001 \(line 30002\), column 'b'"),
         ("1," * 30_000 + "\n", "past the limit"),
         ("1" * 2**22, "past the limit"),
@@ -166,9 +169,9 @@ def test_columns_that_are_no_measurements_are_left_out_with_the_reason(read):
     )
     assert (rows.id_name, rows.names) == ("column1", ["paid", "x"])
     assert rows.left_out == {
-        "zip": "codes with leading zeros",
+        "zip": "text",
         "storeId": "an identifier",
-        "day": "text",
+        "day": "a time stamp",
         "none": "empty",
     }
 
