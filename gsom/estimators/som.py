@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gsom.callbacks import Listener
 from gsom.devices import resolve_device
-from gsom.errors import InputError, SettingError, require_choice, require_count, require_number
+from gsom.errors import InputError, SettingError, require_choice, require_number
 from gsom.estimators.description import Description, columns_and_rows, with_extra
 from gsom.estimators.filling import filled_like
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
@@ -22,7 +22,10 @@ from gsom.features.columns import Column
 from gsom.features.values import Names, scan
 from gsom.grid import CPU, Grid
 from gsom.maps import queries, statistics
-from gsom.maps.cluster.hierarchy import hierarchy, profiles
+from gsom.maps.cluster import clustering
+from gsom.maps.cluster.profiles import profiles
+from gsom.maps.cluster.stability import stability
+from gsom.maps.cluster.tree import ClusterTree
 from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.rows import Rows
@@ -460,49 +463,102 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
     # Clusters
 
-    def clusters(self, n_clusters: int | None = None) -> np.ndarray:
-        """Group the neurons into clusters. It needs no training rows.
+    def clusters(self, n_clusters: int | None = None, min_size: float | None = None) -> np.ndarray:
+        """Group the neurons into clusters. Rows with no more structure than one blob make one cluster.
 
         Args:
-            n_clusters: How many. None chooses the count.
+            n_clusters: How many clusters. None chooses the count.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
 
         Returns:
             `(neurons,)` cluster numbers; 0 is the largest.
         """
         check_is_fitted(self)
-        if n_clusters is not None:
-            require_count("n_clusters", n_clusters, 1, self.grid_.size)
-        known = getattr(self, "_hierarchy", None)
-        if known is None or known[0] is not self.map_:
-            known = self._hierarchy = self.map_, hierarchy(self.map_)
-        return known[1].cut(n_clusters)
+        return clustering.clusters(self.map_, n_clusters, min_size)
 
-    def predict_cluster(self, X: Data[Array], n_clusters: int | None = None) -> Array:
+    def predict_cluster(
+        self, X: Data[Array], n_clusters: int | None = None, min_size: float | None = None
+    ) -> Array:
         """Find the cluster of each row's BMU.
 
         Args:
             X: `(rows, features)` rows.
             n_clusters: How many clusters. None chooses the count.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
 
         Returns:
             `(rows,)` cluster numbers; -1 for a row with nothing to compare.
         """
-        cluster = torch.from_numpy(np.append(self.clusters(n_clusters), -1))
+        cluster = torch.from_numpy(np.append(self.clusters(n_clusters, min_size), -1))
         bmus = queries.bmus(*self._with_rows(X))
         return like_input(cluster.to(bmus.device)[bmus], X)
 
-    def cluster_profiles(self, n_clusters: int | None = None) -> dict[str, np.ndarray]:
+    def cluster_tree(self, min_size: float | None = None) -> ClusterTree:
+        """Show how the count of clusters was chosen.
+
+        Args:
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
+
+        Returns:
+            The tree of the neurons, with the evidence for each count, the next best counts and a summary.
+        """
+        check_is_fitted(self)
+        return clustering.cluster_tree(self.map_, min_size)
+
+    def cluster_stability(
+        self, X: Data[Array], n_clusters: int | None = None, min_size: float | None = None, *,
+        sample_weight: Values | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """Measure how well each cluster survives five new fits, with other seeds and resampled rows.
+
+        Args:
+            X: `(rows, features)` rows, usually those of the fit.
+            n_clusters: How many clusters. With None, each new fit chooses its own count.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            `(clusters,)` mean Jaccard indices, from 0 to 1. Above 0.85 is stable; below 0.6 is not.
+        """
+        return self.cluster_stability_by_count(X, [n_clusters], min_size, sample_weight=sample_weight)[
+            n_clusters
+        ]
+
+    def cluster_stability_by_count(
+        self, X: Data[Array], counts: Sequence[int | None], min_size: float | None = None, *,
+        sample_weight: Values | None = None,
+    ) -> dict[int | None, np.ndarray]:  # fmt: skip
+        """Give `cluster_stability` for several counts, from the same five fits.
+
+        Args:
+            X: `(rows, features)` rows, usually those of the fit.
+            counts: Values of `n_clusters`.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
+            sample_weight: `(rows,)` weights.
+
+        Returns:
+            The `(clusters,)` figures by count.
+        """
+        table = self._table(X)
+        weight = as_sample_weight(sample_weight, len(table))
+        found = stability(self.map_, self, table, counts, min_size, weight, self._names)
+        return dict(zip(counts, found, strict=True))
+
+    def cluster_profiles(
+        self, n_clusters: int | None = None, min_size: float | None = None
+    ) -> dict[str, np.ndarray]:
         """Say what the training rows of each cluster are like.
 
         Args:
             n_clusters: How many clusters. None chooses the count.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
 
         Returns:
             "rows", their `(clusters,)` weight; "mean", `(clusters, features)` in the input's units; and
             "contrast", how many standard deviations each mean lies from the overall mean. The features are
             those of `encoder_.feature_names`, so the mean of a level is its share.
         """
-        cluster = self.clusters(n_clusters)
+        cluster = self.clusters(n_clusters, min_size)
         return profiles(self.map_, cluster)
 
     def describe(
@@ -589,8 +645,18 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "map_"):
+            self.clusters()  # a pickle holds none of the rows that they are found from
+        return dict(super().__getstate__())
+
     def _state(self) -> dict[str, Any]:
-        return {"map": self.map_.to_tree(), "history": self.history_, "names": self._named.to_tree()}
+        return {
+            "map": self.map_.to_tree(),
+            "clusters": clustering.clusters_to_tree(self.map_),
+            "history": self.history_,
+            "names": self._named.to_tree(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         require_choice("scale", self.scale, SCALES)
@@ -598,6 +664,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             FittedMap.from_tree(state["map"]),
             [dict(line) for line in state["history"]],
         )
+        clustering.restore_clusters(self.map_, state.get("clusters"))
         self._named = ClusterNames.from_tree(state.get("names", []))
         for line in self.history_:
             for name in ("epoch", "quantization_error", "topographic_error", "dead_neurons"):
