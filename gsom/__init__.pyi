@@ -18,6 +18,7 @@ from .features.windows import windows as windows
 from .grid import Grid as Grid
 from .io.checkpoint import Checkpoint as Checkpoint
 from .io.tables import read_table as read_table
+from .maps.cluster.tree import ClusterTree as ClusterTree
 from .maps.genetic.settings import Genetics as Genetics
 
 __version__: str

@@ -14,6 +14,7 @@ def describe(
     model_file: options.Model,
     data: options.Data,
     clusters: options.Clusters = None,
+    min_size: Annotated[int | None, Option(metavar="ROWS", min=1, help="The smallest cluster.")] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Count each cluster in its groups or periods.")
     ] = None,
@@ -40,7 +41,7 @@ def describe(
     from gsom.workflows.describe import Request, describe_table
 
     request = Request(
-        clusters, by, outcome, transitions, sample_weight, dict(map(_name, name or ())), keep_names
+        clusters, min_size, by, outcome, transitions, sample_weight, dict(map(_name, name or ())), keep_names
     )
     for output in filter(None, (out, plot)):
         options.require_output(output, model_file, data)

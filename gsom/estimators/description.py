@@ -2,23 +2,28 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from gsom.errors import InputError
-from gsom.estimators.inputs import as_table
+from gsom.errors import InputError, require_flag
+from gsom.estimators.inputs import as_sample_weight, as_table
 from gsom.features.columns import Column, columns_of_block, listed
 from gsom.features.encoder import Encoded
 from gsom.features.values import as_floats
 from gsom.io.atomic import PathLike
+from gsom.maps.tasks import description
 from gsom.maps.tasks.description import Findings
+from gsom.types import Values
 from gsom.views import description_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LEAST_ROWS_FOR_STABILITY = 50  # fewer say more about the sample than about the clusters
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,6 +94,29 @@ class Description(Findings):
         return plot_description(self, part, figure)
 
 
+def describe(
+    som: Any, table: Any, n_clusters: int | None, min_size: float | None, by: str | None, outcome: str | None,
+    extra: Mapping[str, Values] | None, sample_weight: Values | str | None, stability: bool,
+) -> Description:  # fmt: skip
+    """What `SOM.describe` does."""
+    require_flag("stability", stability)
+    columns, X = som.read_columns(table)
+    trained_on = som.encoder_.names if som.encoder_.named else list(columns)
+    cluster = torch.as_tensor(som.predict_cluster(X, n_clusters, min_size)).numpy(force=True)
+    columns = _with_extra(columns, extra, len(cluster))
+    if isinstance(sample_weight, str):
+        sample_weight = description.weights_in(columns, sample_weight)
+    weight = as_sample_weight(sample_weight, len(cluster))
+    found = description.describe(
+        columns, cluster, int(som.clusters(n_clusters, min_size).max()) + 1, trained_on=trained_on,
+        weight=None if weight is None else weight.numpy(force=True), by=by, outcome=outcome,
+        names=som.cluster_names(n_clusters, min_size),
+    )  # fmt: skip
+    if stability and np.count_nonzero(cluster >= 0) >= _LEAST_ROWS_FOR_STABILITY:
+        found = replace(found, stability=som.cluster_stability(X, n_clusters, min_size, sample_weight=weight))
+    return Description(**vars(found))
+
+
 def columns_and_rows(model: Any, table: Any) -> tuple[dict[str, Column], Any]:
     """All of a table's columns, and its rows as `model` takes them."""
     from gsom.estimators.files import rows_for
@@ -114,7 +142,7 @@ def columns_and_rows(model: Any, table: Any) -> tuple[dict[str, Column], Any]:
     return columns, {name: table[name] for name in names}
 
 
-def with_extra(columns: dict[str, Column], extra: Mapping[str, Any] | None, rows: int) -> dict[str, Column]:
+def _with_extra(columns: dict[str, Column], extra: Mapping[str, Any] | None, rows: int) -> dict[str, Column]:
     from gsom.io.tables import read_table
 
     columns = {**columns, **(read_table(extra) if extra else {})}

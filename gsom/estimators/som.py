@@ -14,7 +14,7 @@ from torch import Tensor
 from gsom.callbacks import Listener
 from gsom.devices import resolve_device
 from gsom.errors import InputError, SettingError, require_choice, require_number
-from gsom.estimators.description import Description, columns_and_rows, with_extra
+from gsom.estimators.description import Description, columns_and_rows, describe
 from gsom.estimators.filling import filled_like
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_estimator import MapEstimator
@@ -30,7 +30,7 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.rows import Rows
 from gsom.maps.scaling import SCALES
-from gsom.maps.tasks import description, embedding, imputation
+from gsom.maps.tasks import embedding, imputation
 from gsom.maps.tasks.description_names import ClusterNames
 from gsom.maps.train.driver import Fit, fit_map, update_map
 from gsom.maps.train.history import validation_of
@@ -563,8 +563,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
     def describe(
         self, table: Data[Array], n_clusters: int | None = None, by: str | None = None, *,
-        outcome: str | None = None, extra: Mapping[str, Values] | None = None,
-        sample_weight: Values | str | None = None,
+        min_size: float | None = None, outcome: str | None = None,
+        extra: Mapping[str, Values] | None = None, sample_weight: Values | str | None = None,
+        stability: bool = True,
     ) -> Description:  # fmt: skip
         """Say what the rows of each cluster are like, in any of a table's columns.
 
@@ -572,55 +573,50 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
             table: Any rows. Besides the map's columns, it may have others.
             n_clusters: How many clusters. None chooses the count.
             by: A column whose values, or periods, put the rows in groups.
+            min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
             outcome: The column to give rates of. None is every two-valued column that the map did not see.
             extra: More `(rows,)` columns by name, as for a map of an array.
             sample_weight: `(rows,)` counts of repeats, or the name of the column that holds them.
+            stability: Whether to measure `cluster_stability` on these rows, which takes five more fits.
 
         Returns:
             Each cluster's size, name, traits, medians, shares and rates, to print, save or plot.
         """
-        columns, X = self.read_columns(table)
-        trained_on, neurons = (
-            self.encoder_.names if self.encoder_.named else list(columns),
-            self.clusters(n_clusters),
-        )
-        cluster = torch.as_tensor(self.predict_cluster(X, n_clusters)).numpy(force=True)
-        if isinstance(sample_weight, str):
-            sample_weight = description.weights_in(columns, sample_weight)
-        weight = as_sample_weight(sample_weight, len(cluster))
-        found = description.describe(
-            with_extra(columns, extra, len(cluster)), cluster, int(neurons.max()) + 1, trained_on=trained_on,
-            weight=None if weight is None else weight.numpy(force=True), by=by, outcome=outcome,
-            names=self.cluster_names(n_clusters),
-        )  # fmt: skip
-        return Description(**vars(found))
+        return describe(self, table, n_clusters, min_size, by, outcome, extra, sample_weight, stability)
 
-    def name_clusters(self, names: Sequence[str] | Mapping[int, str], n_clusters: int | None = None) -> Self:
+    def name_clusters(
+        self,
+        names: Sequence[str] | Mapping[int, str],
+        n_clusters: int | None = None,
+        min_size: float | None = None,
+    ) -> Self:
         """Give clusters your own names, which are saved with the model. A new fit forgets them.
 
         Args:
             names: A name for every cluster, or a dict of some by cluster number. "" takes a name away.
             n_clusters: How many clusters. None is the count of `names` if they are a list, and else chosen.
+            min_size: As in `clusters`.
 
         Returns:
             This estimator.
         """
         listed = not isinstance(names, Mapping | str)
         self._named = self._named.with_names(
-            self.clusters(n_clusters or (listed and len(names)) or None), names
+            self.clusters(n_clusters or (listed and len(names)) or None, min_size), names
         )
         return self
 
-    def cluster_names(self, n_clusters: int | None = None) -> dict[int, str]:
+    def cluster_names(self, n_clusters: int | None = None, min_size: float | None = None) -> dict[int, str]:
         """Give the names that `name_clusters` has set.
 
         Args:
             n_clusters: How many clusters. None chooses the count.
+            min_size: As in `clusters`.
 
         Returns:
             The names by cluster number, of those clusters that have one.
         """
-        return self._named.names_of(self.clusters(n_clusters))
+        return self._named.names_of(self.clusters(n_clusters, min_size))
 
     def read_columns(self, table: Data[Array]) -> tuple[dict[str, Column], Any]:
         """Read a table that may have more columns than the map's, as `describe` and the explorer do.

@@ -25,9 +25,9 @@ def groups_of(column: Column) -> tuple[np.ndarray, list[str]]:
 
 
 def _levels(column: Column) -> tuple[np.ndarray, list[str]]:
-    def natural(level: int) -> list[str]:
+    def natural(level: int) -> str:
         """So that "day 2" comes before "day 10"."""
-        return [part.zfill(20) for part in re.split(r"(\d+)", column.levels[level].casefold())]
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), column.levels[level].casefold())
 
     order = sorted(range(len(column.levels)), key=natural)
     return np.argsort(order)[column.values], column.levels[order].tolist()

@@ -20,6 +20,7 @@ class Request:
     """What to describe. `names` are set in the model, and with `keep_names` so are those that were made."""
 
     n_clusters: int | None = None
+    min_size: float | None = None
     by: str | None = None
     outcome: str | None = None
     transitions: bool = False
@@ -41,12 +42,17 @@ def describe_table(
     if plot is not None and plot.suffix.lower() not in _PICTURES:
         raise SettingError(f"{plot}: a picture is written as {', '.join(_PICTURES)}")
     som, part = map_of(model), "transitions" if request.transitions else None
-    som.name_clusters(request.names, request.n_clusters)
+    som.name_clusters(request.names, request.n_clusters, request.min_size)
     found = som.describe(
-        table, request.n_clusters, request.by, outcome=request.outcome, sample_weight=request.weight
+        table,
+        request.n_clusters,
+        request.by,
+        min_size=request.min_size,
+        outcome=request.outcome,
+        sample_weight=request.weight,
     )
     if request.keep_names:
-        som.name_clusters(dict(enumerate(found.names)), request.n_clusters)
+        som.name_clusters(dict(enumerate(found.names)), request.n_clusters, request.min_size)
     if out is not None:
         found.save(out, part)
     if plot is not None:

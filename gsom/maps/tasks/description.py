@@ -41,7 +41,7 @@ class Findings:
 def describe(
     columns: Mapping[str, Column], cluster: np.ndarray, count: int, *, trained_on: Sequence[str],
     weight: np.ndarray | None = None, by: str | None = None, outcome: str | None = None,
-    names: Mapping[int, str] | None = None, stability: np.ndarray | None = None,
+    names: Mapping[int, str] | None = None,
 ) -> Findings:  # fmt: skip
     """Describe `count` clusters from each row's `cluster`, or -1. `names` are those that the user has set."""
     weight = np.ones(len(cluster)) if weight is None else weight
@@ -85,7 +85,7 @@ def describe(
         unassigned=int((cluster < 0).sum()),
         names=[(names or {}).get(number, name) for number, name in enumerate(made)],
         traits=[[long for _, long in own] for own in words],
-        stability=stability,
+        stability=None,
         columns=profiles,
         rates=rates,
         by=by,
