@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from gsom import __version__
-from gsom.cli import demo, describe, info, predict, report, stream, train
+from gsom.cli import demo, describe, doctor, info, predict, report, stream, train
 from gsom.cli.messages import say
 from gsom.cli.signals import stoppable
 from gsom.errors import GsomError
@@ -31,6 +31,7 @@ for _command in (
     report.report,
     stream.stream,
     info.info,
+    doctor.doctor,
 ):
     app.command()(_command)
 

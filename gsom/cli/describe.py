@@ -14,7 +14,7 @@ def describe(
     model_file: options.Model,
     data: options.Data,
     clusters: options.Clusters = None,
-    min_size: Annotated[int | None, Option(metavar="ROWS", min=1, help="The smallest cluster.")] = None,
+    min_size: options.MinSize = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Count each cluster in its groups or periods.")
     ] = None,

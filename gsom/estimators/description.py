@@ -35,6 +35,7 @@ class Description(Findings):
         unassigned: How many rows had nothing to compare.
         names: Each cluster's name: the user's, or else one made from its traits.
         traits: For each cluster, what sets it apart from the rest, strongest first, in words.
+        effects: For each trait of any cluster, `(clusters,)` Cliff's deltas against the other rows: -1 to 1.
         stability: `(clusters,)` figures of `SOM.cluster_stability`, or None.
         columns: By column name, each cluster's `median`, `mean` and quartiles; or, for categories, the
             `share` of each of its `levels`, with the `low` and `high` ends of a 95% interval.

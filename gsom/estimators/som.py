@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from gsom.callbacks import Listener
-from gsom.devices import resolve_device
 from gsom.errors import InputError, SettingError, require_choice, require_number
 from gsom.estimators.description import Description, columns_and_rows, describe
 from gsom.estimators.filling import filled_like
@@ -21,6 +20,7 @@ from gsom.estimators.map_estimator import MapEstimator
 from gsom.features.columns import Column
 from gsom.features.values import Names, scan
 from gsom.grid import CPU, Grid
+from gsom.kernels.placement import choose_device
 from gsom.maps import queries, statistics
 from gsom.maps.cluster import clustering
 from gsom.maps.cluster.profiles import profiles
@@ -64,6 +64,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
 
     Attributes:
         labels_: `(rows,)` BMUs of the rows of the last `fit` or `partial_fit`. It is not saved.
+        device_: Where it last trained, which prints as "cpu" or "cuda:0". It is not saved.
         history_: One dict of figures for each epoch. The last is the final map's, on all rows.
         encoder_: The columns in use, their kinds and levels, and the features that each becomes.
         map_: The fitted map as the library's own functions take it.
@@ -367,7 +368,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         table = self._table(X)
         scan(table, self._names)
         error = self.history_[-1]["quantization_error"] if self.history_ else 0.0
-        filled = imputation.impute(self.map_, table, error, resolve_device(self.device, table))
+        filled = imputation.impute(
+            self.map_, table, error, choose_device(self.device, table, self.grid_.size)
+        )
         return filled_like(X, filled, self.encoder_)
 
     def _with_rows(self, X: object, sample_weight: Values | None = None) -> tuple[FittedMap, Rows]:

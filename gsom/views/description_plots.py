@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from gsom.maps.tasks.description import Findings
-from gsom.maps.tasks.description_columns import Levels
 from gsom.views.description_text import chosen_part, counts_of, row_shares
 
 _MOST_COLUMNS, _MOST_RATES, _MOST_TICKS, _MOST_NUMBERS = 16, 2, 60, 400
@@ -56,15 +55,8 @@ def _clusters(found: Findings, names: list[str], figure: Figure) -> None:
         axes.plot(rate, places, "o", color=_ORANGE, markersize=4)
         axes.set(title=_short(outcome), xlabel="with 95% interval", xlim=(0, None))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    effects = {}
-    for name, profile in found.columns.items():
-        if not isinstance(profile, Levels):
-            effects[name] = profile.effect
-        elif profile.levels:
-            level = profile.effect.max(0).argmax()
-            effects[f"{name} = {profile.levels[level]}"] = profile.effect[:, level]
-    telling = sorted(effects, key=lambda name: -np.abs(effects[name]).max())[:_MOST_COLUMNS]
-    values = np.stack([effects[name] for name in telling], 1) if telling else np.zeros((len(names), 1))
+    telling = list(found.effects)[:_MOST_COLUMNS]
+    values = np.stack([found.effects[name] for name in telling], 1) if telling else np.zeros((len(names), 1))
     image = _heat(traits, values, names, telling, "RdBu_r", (-1, 1))
     traits.set_title("Against the other rows")
     figure.colorbar(image, ax=traits, ticks=[-1, 0, 1], shrink=0.8).set_ticklabels(

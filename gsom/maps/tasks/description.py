@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Findings:
     unassigned: int
     names: list[str]
     traits: list[list[str]]
+    effects: dict[str, np.ndarray]
     stability: np.ndarray | None
     columns: dict[str, Numbers | Levels]
     rates: dict[str, np.ndarray]
@@ -85,6 +87,7 @@ def describe(
         unassigned=int((cluster < 0).sum()),
         names=[(names or {}).get(number, name) for number, name in enumerate(made)],
         traits=[[long for _, long in own] for own in words],
+        effects=dict(_effects(trait, profiles) for rank in zip_longest(*traits) for trait in rank if trait),
         stability=None,
         columns=profiles,
         rates=rates,
@@ -119,6 +122,13 @@ def _words(
     low, high = ("low", "high") if column.kind == "number" else ("early", "late")
     short = f"{high if trait.effect > 0 else low} {column.name}"
     return short, f"{short} (median {column.show(found.median[cluster])})"
+
+
+def _effects(trait: Trait, profiles: Mapping[str, Numbers | Levels]) -> tuple[str, np.ndarray]:
+    if isinstance(found := profiles[trait.column], Levels):
+        assert trait.level is not None
+        return f"{trait.column} = {found.levels[trait.level]}", found.effect[:, trait.level]
+    return trait.column, found.effect
 
 
 def _rates(column: Column, members: Members, asked: bool) -> dict[str, np.ndarray]:

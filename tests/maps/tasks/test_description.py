@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from scipy import stats
 
 import gsom
 from gsom import SOM, GsomError
+
+describe = partial(SOM.describe, stability=False)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +42,7 @@ def cluster(som, table):
 
 
 def test_the_figures_are_those_of_pandas_and_scipy(som, table, cluster):
-    found = som.describe(table, 3)
+    found = describe(som, table, 3)
     assert found.sizes.tolist() == np.bincount(cluster).tolist()
     for name in ("age", "visits"):
         np.testing.assert_allclose(found.columns[name].median, table[name].groupby(cluster).median())
@@ -56,7 +60,7 @@ def test_the_figures_are_those_of_pandas_and_scipy(som, table, cluster):
 
 
 def test_names_come_from_the_columns_that_the_map_saw(som, table):
-    names = som.describe(table, 3).names
+    names = describe(som, table, 3).names
     assert [name.split(", ")[0] for name in names] == ["low age", "high age", "high spend"]
     assert not any(word in " ".join(names) for word in ("left", "visits"))
 
@@ -66,38 +70,35 @@ def test_a_copy_of_a_column_and_a_difference_by_chance_are_no_traits():
     size = np.repeat([0.0, 50.0], [300, 8]) + random.normal(size=308)
     table = {"size": size, "twice": 2 * size} | {f"noise {n}": random.normal(size=308) for n in range(12)}
     som = SOM((4, 4)).fit(pd.DataFrame(table))
-    assert som.describe(pd.DataFrame(table), 2).names == ["low size", "high size"]
+    assert describe(som, pd.DataFrame(table), 2).names == ["low size", "high size"]
 
 
 def test_a_weight_counts_as_repeats(som, table):
     repeats = np.arange(len(table)) % 3
-    weighted = som.describe(table, 3, "shop", sample_weight=repeats)
-    repeated = som.describe(table.loc[table.index.repeat(repeats)], 3, "shop")
+    weighted = describe(som, table, 3, "shop", sample_weight=repeats)
+    repeated = describe(som, table.loc[table.index.repeat(repeats)], 3, "shop")
     for part in ("clusters", "groups"):
-        frames = (
-            pd.DataFrame(each.table(part)).drop(columns="stability", errors="ignore")
-            for each in (weighted, repeated)
-        )
+        frames = (pd.DataFrame(each.table(part)) for each in (weighted, repeated))
         pd.testing.assert_frame_equal(*frames)
 
 
 def test_groups_periods_and_transitions(som, table, cluster):
-    found = som.describe(table, 3, by="shop")
+    found = describe(som, table, 3, by="shop")
     assert found.groups == ["$x^$", "day 2", "day 10"]
     np.testing.assert_array_equal(found.counts, pd.crosstab(table.shop, cluster).loc[found.groups])
     following = pd.Series(cluster).groupby(table.shop).shift(-1)
     np.testing.assert_array_equal(found.transitions, pd.crosstab(cluster, following))
     months = pd.crosstab(table.joined.dt.strftime("%Y-%m"), cluster)
-    found = som.describe(table, 3, by="joined")
+    found = describe(som, table, 3, by="joined")
     assert (found.groups, found.counts.tolist()) == (list(months.index), months.to_numpy().tolist())
-    assert som.describe(table, 3, by="visits").groups[-1] == "(missing)"
-    np.testing.assert_array_equal(som.describe(table, 3).transitions, pd.crosstab(cluster[:-1], cluster[1:]))
+    assert describe(som, table, 3, by="visits").groups[-1] == "(missing)"
+    np.testing.assert_array_equal(describe(som, table, 3).transitions, pd.crosstab(cluster[:-1], cluster[1:]))
 
 
 def test_an_array_is_described_with_extra_columns(table):
     X = table[["age", "spend"]].to_numpy()
     som = SOM((6, 6), scale="standard").fit(X)
-    found = som.describe(X, 3, extra={"left": (table.left == "Yes").to_numpy(int)})
+    found = describe(som, X, 3, extra={"left": (table.left == "Yes").to_numpy(int)})
     np.testing.assert_allclose(found.rates["left = 1"][:, 0], [0.1, 0.5, 0.9], atol=0.05)
 
 
@@ -114,7 +115,7 @@ def test_names_are_saved_and_follow_their_neurons(table, tmp_path):
 
 @pytest.mark.parametrize("part", ["clusters", "groups", "transitions"])
 def test_each_part_is_drawn_with_users_text_as_text(som, table, part):
-    figure = som.describe(table, 3, by="shop").plot(part, Figure())
+    figure = describe(som, table, 3, by="shop").plot(part, Figure())
     figure.draw_without_rendering()
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert labels[0].startswith("$x^$" if part == "groups" else "0: low age")
@@ -130,4 +131,4 @@ def test_each_part_is_drawn_with_users_text_as_text(som, table, part):
 )
 def test_mistakes_are_named(som, table, options, cause):
     with pytest.raises(GsomError, match=cause):
-        som.describe(table, 3, **options)
+        describe(som, table, 3, **options)
