@@ -123,6 +123,7 @@ class MapEstimator(MapSettings, Estimator):
         followers = [*own, *(listeners or ())]
         resume = partial(resuming, followers, saved_settings(settings_of(settings)))
         fit = driver(table, weight, settings, self._names, followers, resume, encoder=encoder)
+        self.device_ = fit.device
         if fit.shortfall is not None:
             warnings.warn(fit.shortfall, ConvergenceWarning, stacklevel=3)
         return fit
