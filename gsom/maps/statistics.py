@@ -36,6 +36,10 @@ class MapStats:
     def mean_distance(self) -> Tensor:
         return self.totals[1] / self.totals[0]
 
+    @property
+    def half_mean_square(self) -> Tensor:
+        return self.totals[2] / (2 * self.totals[0])
+
     def summary(self) -> Tensor:
         """The values that `name_figures` names."""
         return torch.cat([self.totals[1:] / self.totals[0], (self.wins == 0).sum(0, keepdim=True)])
@@ -50,7 +54,7 @@ def name_figures(summary: list[float]) -> dict[str, float]:
         "quantization_error": distance,
         "topographic_error": not_adjacent,
         "dead_neurons": int(dead),
-        "error/half_mean_square": square / 2,
+        "training/half_mean_square": square / 2,
     }
 
 
@@ -86,6 +90,16 @@ def measure_map(
     wins[0] = rows
     joined = group.all_reduce(torch.cat([totals, wins]))
     return MapStats(joined[:4], joined[5:].long(), int(joined[4]), None)
+
+
+def typical_distance(batch: Batch, match: Match, group: ProcessGroup = ALONE) -> Tensor:
+    """The mean distance to a BMU, with the farthest twentieth capped, so that outliers do not set it."""
+    distance = match.distance[:, 0].nan_to_num(0, 0)
+    weight = torch.ones_like(distance) if batch.weight is None else batch.weight
+    cap = (distance * (weight > 0)).topk(len(distance) // 20 + 1, sorted=False).values.amin()
+    capped = torch.where(cap > 0, distance.minimum(cap), distance)
+    total, mass = group.all_reduce(torch.stack([capped @ weight, weight.sum()]))
+    return total / mass
 
 
 def not_adjacent(grid: Grid, bmu: Tensor, second_bmu: Tensor) -> Tensor:

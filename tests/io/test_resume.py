@@ -67,7 +67,7 @@ def test_a_fit_stopped_after_every_epoch_gives_the_unbroken_map(make, device):
 
 def stopped(som, rows=X):
     with pytest.raises(KeyboardInterrupt):
-        som.fit(rows, listeners=[Checkpoint("fit.checkpoint"), Interrupt(7)])
+        som.fit(rows, listeners=[Checkpoint("fit.checkpoint"), Interrupt(5)])
 
 
 def test_a_run_with_no_seed_resumes_with_the_one_it_drew():

@@ -9,8 +9,9 @@ from gsom.grid import Grid
 from gsom.kernels.search import Codebook, Match, Query, search
 from gsom.maps.genetic import offspring
 from gsom.maps.genetic.operator_selector import OperatorSelector
-from gsom.maps.rows import Batch, Rows, first_of_each
-from gsom.maps.statistics import not_adjacent
+from gsom.maps.metric import Metric
+from gsom.maps.rows import Batch, first_of_each
+from gsom.maps.statistics import not_adjacent, typical_distance
 
 EVALUATION_ROWS = 32  # rows that judge a brood
 WEAK = 0.006  # a neuron of less than this share of the mean use may breed; more raised TE
@@ -19,6 +20,7 @@ PENALTY = 4.0  # of a broken adjacency, in typical distances
 EVEN = 0.27  # rows are drawn by their error plus this share of the typical one
 FAR = 1e-3  # parents come from two steps away only where the neighbours have no error
 ADVANTAGE = 2.0  # a child must remove this many times the error that its parent's loss adds
+OUTLIER = 8.0  # typical distances
 BREEDING_ROUNDS = 4  # before the last resort
 _POOL_CELLS = 2**23
 _RESEEDED_AT_ONCE = 1024
@@ -33,14 +35,10 @@ class Revival:
     """
 
     def __init__(
-        self, rows: Rows, selector: OperatorSelector, topology_weight: float, generator: Generator
-    ) -> None:
-        self.selector, self._metric, self._group, self._generator = (
-            selector,
-            rows.metric,
-            rows.group,
-            generator,
-        )
+        self, metric: Metric, group: ProcessGroup, selector: OperatorSelector, topology_weight: float,
+        generator: Generator,
+    ) -> None:  # fmt: skip
+        self.selector, self._metric, self._group, self._generator = selector, metric, group, generator
         self._penalty = PENALTY * topology_weight
 
     def strengthen(
@@ -51,7 +49,7 @@ class Revival:
         A neuron's use is the error that its loss would add. `spared` marks neurons to leave alone.
         """
         tally = _Tally(codebook.grid, batch, match, self._group)
-        use = tally.per_neuron((match.distance[:, 1] - match.distance[:, 0]).minimum(8 * tally.typical))
+        use = tally.per_neuron((match.distance[:, 1] - match.distance[:, 0]).minimum(OUTLIER * tally.typical))
         weak = use <= WEAK * use.double().mean()
         weak = weak if spared is None else weak & ~spared
         size = min(max(int(POOL_SHARE * len(use)), 1), _pool_limit(batch))
@@ -63,12 +61,15 @@ class Revival:
         bar = torch.where(weak[pool], ADVANTAGE * use[pool].double(), torch.inf)
         return self._breed(codebook, tally, pool, bar)
 
-    def leave_none_dead(self, codebook: Codebook, batch: Batch, match: Match) -> tuple[Tensor, Match]:
+    def leave_none_dead(
+        self, codebook: Codebook, batch: Batch, match: Match, spared: Tensor | None = None
+    ) -> tuple[Tensor, Match]:
         """Breed until every neuron wins a row of `batch`, or every row lies on one. Also gives the match."""
         moved = torch.zeros(codebook.grid.size, dtype=torch.bool, device=batch.values.device)
         for generation in range(BREEDING_ROUNDS + 64 + codebook.grid.size // 64):
             tally = _Tally(codebook.grid, batch, match, self._group)
-            dead = (tally.wins() == 0).nonzero()[:, 0]
+            idle = tally.wins() == 0
+            dead = (idle if spared is None else idle & ~spared).nonzero()[:, 0]
             if not len(dead) or not tally.error.any():
                 break
             if generation < BREEDING_ROUNDS:
@@ -148,9 +149,10 @@ class _Tally:
         self._slot = match.neuron[:, 0] + 1  # rows with no winner go to slot 0
         distance = match.distance[:, 0].nan_to_num(0, 0)
         self._weight = torch.ones_like(distance) if batch.weight is None else batch.weight
-        total, mass = group.all_reduce(torch.stack([distance @ self._weight, self._weight.sum()]))
-        self.typical, self._unit = total / mass, total / _UNITS
-        self.row_error = self._in_units(distance)
+        self.typical = typical_distance(batch, match, group)
+        self._unit = self.typical * group.all_reduce(self._weight.sum()) / _UNITS
+        # An outlier counts as an ordinary row, or it would draw all the neurons that breed near it.
+        self.row_error = self._in_units(distance.where(distance < OUTLIER * self.typical, self.typical))
         self.error = group.all_reduce(self._add_up(self.row_error))
 
     def wins(self) -> Tensor:

@@ -9,8 +9,10 @@ from torch import Tensor
 from gsom.grid import Grid
 from gsom.kernels.search import Match, PackedMetric, sum_pulls
 from gsom.maps.rows import Batch
+from gsom.maps.statistics import typical_distance
 from gsom.maps.train.neighborhoods import smooth
 
+_FAR = 8  # typical distances
 _MOST_DISTANT_GROUPS = 10
 _APART = 20  # times the width of the widest group
 
@@ -19,6 +21,13 @@ def bmu_sums(batch: Batch, weights: Tensor, match: Match) -> Tensor:
     """Per neuron, Σ (row - weight) and the mass of the rows it won. Sums of several batches add up."""
     weight = None if batch.weight is None else batch.weight[:, None]
     return sum_pulls(batch.values, weights, match.neuron[:, :1], weight, batch.missing)
+
+
+def without_leverage(batch: Batch, match: Match) -> Batch:
+    """The batch with less weight on its far rows, so that none pulls harder than one at `_FAR` would."""
+    limit = _FAR * typical_distance(batch, match)
+    share = (limit / match.distance[:, 0]).nan_to_num_(1).clamp_max_(1)
+    return batch._replace(weight=share if batch.weight is None else share.mul_(batch.weight))
 
 
 def update(
@@ -62,16 +71,16 @@ def find_distant_groups(points: Tensor, packed_metric: PackedMetric) -> Tensor |
 def _smooth_by_group(
     sums: Tensor, packed_metric: PackedMetric, smoothed: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """Each neuron hears only the island that pulls on it most, and each island keeps at least one neuron.
+    """Each neuron hears only the group that pulls on it most, and each group keeps at least one neuron.
 
-    A mean of two islands lies in the void between them, and a band of such neurons can sweep one off the map.
+    A mean of two groups lies in the void between them, and a band of such neurons can sweep one off the map.
     """
     assert packed_metric.distant_groups is not None
     features = len(packed_metric.centre)
     mean = sums[..., :features] / sums[..., features:] + packed_metric.centre
-    home = torch.stack(
-        [packed_metric.length(mean - island) for island in packed_metric.distant_groups]
-    ).argmin(0)
+    home = torch.stack([packed_metric.length(mean - group) for group in packed_metric.distant_groups]).argmin(
+        0
+    )
     each = torch.arange(len(packed_metric.distant_groups), device=sums.device).view(-1, *[1] * home.ndim)
     pulled = smoothed(sums * (home == each)[..., None])
     mass = pulled[..., features:].sum(-1)

@@ -1,19 +1,22 @@
 """Gets a map to the point where full-grid epochs begin: coarse to fine, on samples."""
 
+from functools import partial
+from itertools import pairwise
+
 import torch
 from torch import Generator, Tensor
 
+from gsom.chunks import chunk_rows
 from gsom.devices import spawn
 from gsom.grid import CPU, Grid
 from gsom.kernels.search import Codebook, PackedMetric, Query, search
 from gsom.maps.rows import Rows
 from gsom.maps.statistics import neighbour_distances
 from gsom.maps.train import batch, start
-from gsom.maps.train.config import TrainConfig, coarser_grids, falling, sample_size
-from gsom.maps.train.population import fittest_map
+from gsom.maps.train.config import TrainConfig, coarser_grids, sample_size
+from gsom.maps.train.population import fittest_layout
 
-_GLIMPSE = 512  # rows that set the packed metric and the starting weights
-_CONTEST_NEURONS = 256  # a population competes on the finest grid of at most this size
+_LEAST_GLIMPSE, _GLIMPSE_CELLS = 512, 2**16  # the rows that set the start; the second is rows x neurons
 
 
 def starting_maps(
@@ -24,70 +27,74 @@ def starting_maps(
     Batch training settles on one map here. Row-by-row training keeps its whole population.
     """
     metric, host_generator = rows.metric, spawn(generator, CPU)
-    given = None if isinstance(config.init, str) else config.init
-    glimpse = rows.draw(max(_GLIMPSE, grid.size * (config.init == "sample")), generator)
-    points = glimpse.values if glimpse.weight is None else glimpse.values[glimpse.weight > 0]
-    points = torch.cat(rows.group.all_gather_ragged(points.cpu().double()))
+    given, kind = (None, config.init) if isinstance(config.init, str) else (config.init, "pca")
+    grids = [*coarser_grids(grid), grid]
+    competes = config.algorithm == "batch" and config.population > 1 and config.epochs != 0
+    count = min(_GLIMPSE_CELLS // grids[0].size, 4096, chunk_rows(rows.table.shape[1]))
+    count = count if config.coarse_to_fine or competes else grid.size * (kind == "sample")
+    points, weight = _glimpse(rows, max(count, _LEAST_GLIMPSE), generator)
     host_metric = PackedMetric.around(points, metric.name, metric.stretch.cpu())
     if config.coarse_to_fine:
-        host_metric = host_metric.with_groups(
-            batch.find_distant_groups(points[:: -(-len(points) // _GLIMPSE)], host_metric)
-        )
-    packed_metric = host_metric.to(rows.device)
-
-    def population_on(first: Grid) -> Tensor:
-        kind = config.init if isinstance(config.init, str) else "pca"
-        kinds = [kind] + [kind.replace("pca", "sample")] * (config.population - 1)
-        maps = [start.starting_weights(each, points, host_metric, first, host_generator) for each in kinds]
-        return metric.constrain(rows.group.broadcast(0, torch.stack(maps).to(rows.device)))
-
+        few = points[:: -(-len(points) // _LEAST_GLIMPSE)]
+        host_metric = host_metric.with_groups(batch.find_distant_groups(few, host_metric))
+    packed_metric, copies = (
+        host_metric.to(rows.device),
+        config.population if config.algorithm == "online" else 1,
+    )
     if given is not None and len(given) == grid.size:
-        copies = config.population if config.algorithm == "online" else 1
         return given.repeat(copies, 1, 1), packed_metric, _in_order(Codebook(given, grid, packed_metric))
-    if config.coarse_to_fine:
-        grids = coarser_grids(grid) or [grid]
-        maps = _coarse_to_fine(
-            population_on(grids[0]), [*grids, grid], rows, packed_metric, config, generator
+
+    points, stretch = torch.where(points.isnan(), host_metric.centre, points), host_metric.stretch
+    if config.coarse_to_fine or competes:
+        make = partial(
+            fittest_layout,
+            weight=weight,
+            stretch=stretch,
+            grid=grids[0],
+            config=config,
+            generator=host_generator,
         )
+        maps = start.across_distant_groups(make, points, host_metric)[None]
     else:
-        maps = population_on(grid)
-        if config.algorithm == "batch" and config.population > 1 and config.epochs != 0:
-            sigmas = falling(*config.sigma_range(grid, ordered=False), 6)
-            maps = fittest_map(maps, grid, rows, packed_metric, config, sigmas, generator)
+        grids, kinds = [grid], [kind] + [kind.replace("pca", "sample")] * (copies - 1)
+        maps = torch.stack(
+            [start.starting_weights(each, points, stretch, grid, host_generator) for each in kinds]
+        )
+    maps = metric.constrain(rows.group.broadcast(0, maps.to(rows.device)))
+    for coarser, finer in pairwise(grids):
+        maps = metric.constrain(start.resize(maps, coarser, finer))
+        if finer is not grid:
+            maps = _refined(Codebook(maps[0], finer, packed_metric), rows, config, generator)[None]
     if given is not None:
         maps = torch.stack([start.place_centres(weights, given, packed_metric) for weights in maps])
     return maps, packed_metric, config.coarse_to_fine
 
 
-def _coarse_to_fine(
-    maps: Tensor,
-    grids: list[Grid],
-    rows: Rows,
-    packed_metric: PackedMetric,
-    config: TrainConfig,
-    generator: Generator,
-) -> Tensor:
+def _glimpse(rows: Rows, count: int, generator: Generator) -> tuple[Tensor, Tensor]:
+    """A sample from all ranks, on the host, with a value in every column; and its rows' weights."""
+    sample, group = rows.draw(count, generator), rows.group
+    points = sample.values.cpu().double()
+    weight = torch.ones(len(points), dtype=torch.float64) if sample.weight is None else sample.weight.cpu()
+    points, weight = (torch.cat(group.all_gather_ragged(each[weight > 0])) for each in (points, weight))
+    if rows.missing and (unseen := points.isnan().all(0)).any():
+        sums = torch.zeros(2, len(unseen), dtype=torch.float64, device=rows.device)
+        for part in rows.batches():
+            values = part.values.double() if part.weight is None else part.values[part.weight > 0].double()
+            sums += torch.stack([values.nansum(0), (values == values).sum(0)])
+        points = torch.where(unseen, torch.div(*group.all_reduce(sums)).cpu(), points)
+    return points, weight
+
+
+def _refined(codebook: Codebook, rows: Rows, config: TrainConfig, generator: Generator) -> Tensor:
     """While the neighbourhood is wide a map is smooth, so a small grid and a sample are enough."""
-    sigmas = config.coarse_sigmas()
-    for level, (grid, finer) in enumerate(zip(grids, grids[1:])):  # noqa: B905, RUF007
-        unordered = level == 0 and (config.init in ("sample", "random") or grid.toroidal)
-        schedule = [sigmas[0]] * 4 * unordered + sigmas
-        if len(maps) > 1:
-            decide = finer.size > _CONTEST_NEURONS or finer is grids[-1]
-            maps = fittest_map(maps, grid, rows, packed_metric, config, schedule, generator, decide)
-        else:
-            weights, sample = maps[0], rows.draw(sample_size(grid), generator)
-            for sigma in schedule:
-                match = search(
-                    sample.values, Codebook(weights, grid, packed_metric), Query.BMU, sample.missing
-                )
-                sums = rows.group.all_reduce(batch.bmu_sums(sample, weights, match))
-                weights = rows.metric.constrain(
-                    batch.update(weights, sums, packed_metric, grid, config.neighborhood, sigma)
-                )
-            maps = weights[None]
-        maps = rows.metric.constrain(start.resize(maps, grid, finer))
-    return maps
+    grid, sample = codebook.grid, rows.draw(sample_size(codebook.grid), generator)
+    for step, sigma in enumerate(config.coarse_sigmas()):
+        match = search(sample.values, codebook, Query.BMU, sample.missing)
+        sample = batch.without_leverage(sample, match) if config.finish and not step else sample
+        sums = rows.group.all_reduce(batch.bmu_sums(sample, codebook.weights, match))
+        weights = batch.update(codebook.weights, sums, codebook.metric, grid, config.neighborhood, sigma)
+        codebook = codebook.holding(rows.metric.constrain(weights))
+    return codebook.weights
 
 
 def _in_order(codebook: Codebook) -> bool:

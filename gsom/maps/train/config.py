@@ -7,41 +7,40 @@ from torch import Tensor
 
 from gsom.grid import Grid
 from gsom.maps.genetic.settings import Genetics
+from gsom.maps.statistics import MapStats
 from gsom.maps.train.neighborhoods import WIDTHS
 
 ALGORITHMS = ("batch", "online")
 SCHEDULES = ("tuned", "published")
 
-# Pairs are the widths at the start and at the end. All were chosen with the constants of the finish.
-COARSEST_SIDE = 8
-COARSE_SIGMA, COARSE_STEPS = (2.2, 0.8), 8  # on each coarser grid
-FINE_SIGMA, FINE_EPOCHS = (1.75, 0.65), 6  # on the full grid, before a finish
-PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish to mend the tears
+# Pairs are the values at the start and at the end. `scripts/bench ablation --constants` varies them.
+COARSEST_SIDE = 12
+POPULATION = 8
+LAYOUT_SIGMA, LAYOUT_STEPS = (0.4, 0.7), 12  # the start is a share of the coarsest grid's side
+COARSE_SIGMA, COARSE_STEPS = (1.75, 0.8), 4  # on each grid between the coarsest and the full one
+FINE_SIGMA, FINE_EPOCHS = (1.75, 0.8), 4  # on the full grid, before a finish
+PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish
 WIDE_EPOCHS = 20  # from a start that is not in order
 ONLINE_EPOCHS = 10
-ROWS_A_NEURON, LEAST_SAMPLE = 9, 2048  # 14 gave the same map
-ROWS_A_NEURON_BEFORE_FINISH = 5
-FINISH_EPOCHS, FINISH_STEPS = 4, 32  # 40 steps lowered QE by 0.5%
-FINISH_ROWS_A_NEURON, LEAST_FINISH_BATCH = 3, 1024
-FIRST_BREEDING = 1  # the first steps bring many dead neurons back, and tear less than breeding does
-EVALUATION_ROWS_A_NEURON = 32
-AIMING_WIDTH = 1.45  # times the last sigma: the plain map whose TE the finish aims below
+ROWS_A_NEURON, LEAST_SAMPLE = 6, 2048
+FINISH_EPOCHS, FINISH_STEPS = 3, 9
+FINISH_RATE = 2.0, 0.5
+FEW_ROWS = 15  # for each neuron
+CLOSING_RATES = (1.0, 0.5)  # the steps that take in the held-out rows
 # Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.
 WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15
 
 
 @dataclass(frozen=True)
 class Epoch:
-    """One record's worth of training: a Kohonen epoch if `sigma` is set, then any gradient `steps`.
+    """One record's worth of training: a Kohonen epoch if `sigma` is set, then a finishing step at each rate.
 
-    `rows` is the size of the sample that it starts by matching; None is all rows. If it `breeds`, a
-    generation of revival comes before the steps.
+    `rows` is the size of the sample that it starts by matching; None is all rows.
     """
 
     sigma: float | None = None
-    steps: range = range(0)
+    rates: tuple[float, ...] = ()
     rows: int | None = None
-    breeds: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,17 @@ class TrainConfig:
         """A starting width of the user's is meant for the full grid."""
         return self.algorithm == "batch" and self.sigma[0] is None and self.epochs != 0
 
+    @property
+    def holds_out(self) -> bool:
+        """The published method, and Kohonen's steps from the user's weights, are followed to the letter."""
+        literal = self.published or self.schedule == "published"
+        literal |= not (self.finish or isinstance(self.init, str))
+        return not literal and (self.epochs is None or self.epochs > 1)
+
+    def error(self, found: MapStats) -> Tensor:
+        """What `target_error` is compared with: the paper's error in its method, and otherwise QE."""
+        return found.half_mean_square if self.schedule == "published" else found.mean_distance
+
     def plan(self, grid: Grid, ordered: bool) -> list[Epoch]:
         """The epochs on the full grid. A start that is not `ordered` needs a wide neighbourhood first."""
         if self.epochs is None:
@@ -85,15 +95,17 @@ class TrainConfig:
             total, rows = self.epochs, None
             finishing = min(max(total // 2, 1), FINISH_EPOCHS, total) if self.finish else 0
             kohonen = max(total - finishing, min(total, 1))
-        early_rows = sample_size(grid, ROWS_A_NEURON_BEFORE_FINISH) if rows and self.finish else rows
-        sigmas = falling(*self.sigma_range(grid, ordered), kohonen)
+        sigmas, rates = (
+            falling(*self.sigma_range(grid, ordered), kohonen),
+            falling(*FINISH_RATE, FINISH_STEPS),
+        )
 
         def epoch(number: int) -> Epoch:
             sigma, stage = sigmas[number] if number < kohonen else None, number - (total - finishing)
             if stage < 0:
-                return Epoch(sigma, rows=early_rows)
-            steps = range(FINISH_STEPS * stage // finishing, FINISH_STEPS * (stage + 1) // finishing)
-            return Epoch(sigma, steps, rows, breeds=stage >= min(FIRST_BREEDING, finishing - 1))
+                return Epoch(sigma, rows=rows)
+            own = rates[FINISH_STEPS * stage // finishing : FINISH_STEPS * (stage + 1) // finishing]
+            return Epoch(sigma, tuple(own), rows)
 
         return [epoch(number) for number in range(total)]
 
@@ -104,23 +116,32 @@ class TrainConfig:
     def tuning_plan(self, grid: Grid) -> list[Epoch]:
         """More of what the plan ends with."""
         plan = self.plan(grid, ordered=True)
-        return [replace(epoch, sigma=None) for epoch in plan if epoch.steps] or plan[-1:] * 3
+        return [replace(epoch, sigma=None) for epoch in plan if epoch.rates] or plan[-1:] * 3
 
     def sigma_range(self, grid: Grid, ordered: bool) -> tuple[float, float]:
         width, (start, end) = WIDTHS[self.neighborhood] * _widening(grid), self.sigma
         if end is None:
             end = width * (FINE_SIGMA[1] if self.finish else PLAIN_END_SIGMA)
             end = min(end * max(self.topology_weight, 0.1) ** 0.3, start or math.inf)
-        unordered = WIDTHS[self.neighborhood] * max(grid.shape) / 3
-        return start or max(width * FINE_SIGMA[0] if ordered else unordered, end), end
+        wide = WIDTHS[self.neighborhood] * max(grid.shape) / 3
+        # On a small map, the usual start would undo the layout that the population chose.
+        return start or max(min(width * FINE_SIGMA[0], wide / 2) if ordered else wide, end), end
 
     def coarse_sigmas(self) -> list[float]:
         return [WIDTHS[self.neighborhood] * sigma for sigma in falling(*COARSE_SIGMA, COARSE_STEPS)]
 
+    def stiffness(self, grid: Grid, rows: int) -> float:
+        """The factor on the finish's tension. Neurons with few rows each need more, or they fit the noise."""
+        return self.topology_weight * max(FEW_ROWS * grid.size / rows, 1)
+
     def finish_batch(self, grid: Grid, rows: int) -> int:
         """With a set number of epochs, each takes in as many rows as there are."""
-        usual = max(FINISH_ROWS_A_NEURON * grid.size, LEAST_FINISH_BATCH)
+        usual = sample_size(grid)
         return usual if self.epochs is None else max(usual, min(rows * FINISH_EPOCHS // FINISH_STEPS, 2**20))
+
+
+def layout_sigmas(grid: Grid) -> list[float]:
+    return falling(max(LAYOUT_SIGMA[0] * max(grid.shape), 1), LAYOUT_SIGMA[1], LAYOUT_STEPS)
 
 
 def coarser_grids(grid: Grid) -> list[Grid]:
@@ -132,24 +153,13 @@ def coarser_grids(grid: Grid) -> list[Grid]:
     return grids[::-1]
 
 
-def sample_size(grid: Grid, rows_a_neuron: int = ROWS_A_NEURON) -> int:
-    return max(rows_a_neuron * grid.size, LEAST_SAMPLE)
-
-
-def evaluation_size(grid: Grid) -> int:
-    return max(EVALUATION_ROWS_A_NEURON * grid.size, 2 * LEAST_SAMPLE)
+def sample_size(grid: Grid, rows_a_neuron: int | None = None) -> int:
+    return max((rows_a_neuron or ROWS_A_NEURON) * grid.size, LEAST_SAMPLE)
 
 
 def falling(start: float, end: float, count: int) -> list[float]:
     """A geometric fall that ends on `end`."""
     return [end * (start / end) ** ((count - 1 - step) / max(count - 1, 1)) for step in range(count)]
-
-
-def aiming_epoch(plan: list[Epoch]) -> int:
-    """The epoch that starts from the plain map whose TE the finish must not exceed."""
-    sigmas = [epoch.sigma for epoch in plan if epoch.sigma is not None]
-    wide = sum(sigma >= AIMING_WIDTH * sigmas[-1] for sigma in sigmas)
-    return min(max(wide, 1), sum(not epoch.steps for epoch in plan))
 
 
 def _widening(grid: Grid) -> float:

@@ -21,6 +21,7 @@ from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import Rows, distinct, is_small, near
 from gsom.maps.train import incremental
 from gsom.maps.train.growth import grow
+from gsom.maps.train.held_out import Split, hold_out
 from gsom.maps.train.history import History, Line, Saved, validation_of
 from gsom.maps.train.last_pass import to_fitted_map
 from gsom.maps.train.loop import Training
@@ -83,18 +84,26 @@ def fit_map(
         rows = scaled_by_column(settings.scale, rows, generator, encoder)
         config = train_config(settings, grid, rows.metric)
         unseen = None if validation is None else _validation_rows(validation, rows, names)
+        split = hold_out(rows, generator) if config.holds_out else Split(rows, rows)
         with listening(
             listeners, None if budget else config.epoch_count(grid), settings_of(settings)
         ) as tell:
-            history = History(rows.metric, tell if listeners else None, saved.seed, saved.history, unseen)
+            history = History(
+                rows.metric,
+                tell if listeners else None,
+                saved.seed,
+                saved.history,
+                unseen or split.held,
+                unseen is None,
+            )
             history.stage = saved.stage
             if budget:
-                trained = grow(rows, grid, config, budget, generator, history, saved.training)
+                trained = grow(split, grid, config, budget, generator, history, saved.training)
             else:
-                trained = Training.begin(rows, grid, config, generator, saved.training).run(history)
+                trained = Training.begin(split, grid, config, generator, saved.training).run(history)
         fitted = replace(to_fitted_map(trained, rows), rows_seen=len(table) if merged else rows.total)
     shortfall, target = None, config.target_error
-    if target is not None and (error := float(trained.stats.mean_distance)) > target:
+    if target is not None and (error := float(config.error(trained.stats))) > target:
         spent = f"the budget of {budget:,} neurons" if budget else "training"
         shortfall = f"{spent} ended before the target error {target:g}: the error is {error:g}"
     labels = _bmus(fitted, table, rows.device) if merged else trained.labels[: len(table)]
@@ -120,7 +129,9 @@ def update_map(
     generator = make_generator(settings.random_state, rows.device)
     generator.manual_seed((generator.initial_seed() + fitted.rows_seen) % 2**63)
     with listening(listeners, 1, settings_of(settings)) as tell:
-        history = History(rows.metric, tell if listeners else None, 0, lines[1 - incremental.HISTORY :])
+        history = History(
+            rows.metric, tell if listeners else None, 0, lines[1 - incremental.HISTORY :], rows, True
+        )
         config = train_config(settings, fitted.grid, rows.metric)
         fitted, labels = incremental.follow(fitted, rows, config, settings.memory, generator, history)
     return Fit(fitted, history.lines(), labels, rows.device)

@@ -7,9 +7,9 @@ from typing import Any
 from torch import Generator
 
 from gsom.grid import Grid
-from gsom.maps.rows import Rows
 from gsom.maps.train import start
 from gsom.maps.train.config import TrainConfig
+from gsom.maps.train.held_out import Split
 from gsom.maps.train.history import History
 from gsom.maps.train.last_pass import Trained
 from gsom.maps.train.loop import Training
@@ -19,7 +19,7 @@ _GROWTH_LIMITS = (1.2, 4.0)
 
 
 def grow(
-    rows: Rows, grid: Grid, config: TrainConfig, budget: int, generator: Generator, history: History,
+    split: Split, grid: Grid, config: TrainConfig, budget: int, generator: Generator, history: History,
     saved: dict[str, Any] | None,
 ) -> Trained:  # fmt: skip
     """The first map to reach `config.target_error`, or the last one that has at most `budget` neurons.
@@ -31,11 +31,11 @@ def grow(
         config.target_error or 0.0,
         replace(config, sigma=(None, config.sigma[1]), population=1),
     )
-    training = Training.begin(rows, grid, carry_on if history.stage else config, generator, saved)
+    training = Training.begin(split, grid, carry_on if history.stage else config, generator, saved)
     while True:
         untuned, earlier, grid = history.stage.get("untuned"), history.stage.get("earlier"), training.grid
         trained = training.run(history, tuning=untuned is not None)
-        error, larger = float(trained.stats.mean_distance), grid
+        error, larger = float(config.error(trained.stats)), grid
         if not error > target:
             return trained
         if untuned is None or error < untuned * (1 - _WORTH_TUNING):
@@ -45,8 +45,8 @@ def grow(
             if larger == grid:
                 return trained
             history.stage = {"earlier": (grid.size, error)}
-        weights = rows.metric.constrain(start.resize(training.weights, grid, larger))
-        training = Training(rows, larger, carry_on, weights[None], training.packed_metric, ordered=True)
+        weights = split.kept.metric.constrain(start.resize(training.weights, grid, larger))
+        training = Training(split, larger, carry_on, weights[None], training.packed_metric, ordered=True)
 
 
 def _growth(earlier: tuple[int, float] | None, now: tuple[int, float], target: float) -> float:

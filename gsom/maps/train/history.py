@@ -26,6 +26,17 @@ def validation_of(history: list[Line]) -> dict[str, float] | None:
     return {name: history[-1][f"validation/{name}"] for name in _VALIDATED}
 
 
+def _validation_figures(totals: list[float]) -> Line:
+    """From `MapStats.totals`. There are none if no row could be compared."""
+    if not totals or not totals[0]:
+        return {}
+    mass, distance, _, not_adjacent = totals
+    return {
+        "validation/quantization_error": distance / mass,
+        "validation/topographic_error": not_adjacent / mass,
+    }
+
+
 @dataclass
 class Saved:
     """Where a fit starts: at the beginning, or where its checkpoint left off."""
@@ -39,6 +50,8 @@ class Saved:
 class History:
     """With nobody to `tell`, figures stay on the device until the history is read, so training never waits.
 
+    Each epoch's map is also measured on the `validation` rows, which may be `learnt_at_last`.
+
     Attributes:
         seed: With the rank and an epoch's number, it gives all the random numbers of that epoch.
         stage: Plain values that a loop of several trainings needs back when it resumes.
@@ -51,8 +64,9 @@ class History:
         seed: int,
         earlier: list[Line] | None = None,
         validation: Rows | None = None,
+        learnt_at_last: bool = False,
     ) -> None:
-        self.seed, self._validation = seed, validation
+        self.seed, self._validation, self._learnt_at_last = seed, validation, learnt_at_last
         self.stage: dict[str, Any] = {}
         self._metric, self._tell, self._lines = metric, tell, list(earlier or ())
         self._unread: list[Callable[[], Line]] = []
@@ -64,19 +78,30 @@ class History:
     def write(
         self, codebook: Codebook, found: MapStats, schedule: Line, revived: Tensor,
         selector: OperatorSelector | None, state: Callable[[], dict[str, Any]] | None = None,
+        before: Codebook | None = None,
     ) -> None:  # fmt: skip
-        """`state` gives what training needs to go on. An epoch without it is the last."""
+        """`state` gives what training needs to go on. An epoch without it is the last.
+
+        `before` is the map as it was before it learnt from the validation rows, if it has done so.
+        """
         epoch, summary = self.next_epoch, torch.cat([found.summary(), revived.sum(0, keepdim=True)])
         known = {**schedule, "schedule/rows": found.rows, "grid/neurons": codebook.grid.size}
         spun = selector and replace(selector, slots=selector.slots.clone(), tally=selector.tally.clone())
         if (rows := self._validation) is not None:
-            unseen = measure_map(rows.batches(), codebook, self._metric, group=rows.group).figures()
-            known |= {f"validation/{name}": unseen[name] for name in _VALIDATED}
+            judged = before if before is not None and self._learnt_at_last else codebook
+            unseen = measure_map(rows.batches(), judged, self._metric, group=rows.group).totals
+            summary = torch.cat([summary, unseen])
 
         def line() -> Line:
-            *figures, moved = summary.tolist()
+            figures, (moved, *unseen) = (values := summary.tolist())[:4], values[4:]
             genetic = {} if spun is None else {"genetic/revived": int(moved), **spun.scalars()}
-            return {"epoch": epoch, **name_figures(figures), **known, **genetic}
+            return {
+                "epoch": epoch,
+                **name_figures(figures),
+                **_validation_figures(unseen),
+                **known,
+                **genetic,
+            }
 
         def picture() -> MapPicture:
             return MapPicture(codebook.grid, u_matrix(codebook, self._metric), found.wins)

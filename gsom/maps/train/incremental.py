@@ -6,22 +6,19 @@ from dataclasses import replace
 import torch
 from torch import Generator, Tensor
 
-from gsom.kernels.search import Codebook, Query, search, sum_pulls
+from gsom.kernels.search import Query, search
 from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.operator_selector import OperatorSelector
 from gsom.maps.genetic.revival import Revival
-from gsom.maps.rows import Batch, Rows
-from gsom.maps.train import batch
+from gsom.maps.rows import Rows
+from gsom.maps.train import row_by_row
 from gsom.maps.train.config import TrainConfig
-from gsom.maps.train.fine_tuning import Pulls
 from gsom.maps.train.history import History
 from gsom.maps.train.last_pass import last_pass, to_fitted_map
-from gsom.maps.train.neighborhoods import smooth
+from gsom.maps.train.stream_step import MEMORY_A_NEURON, StreamState, learn_batch, revive_stale
 
 HISTORY = 1000  # lines kept, so that memory does not grow with the stream
-MEMORY_A_NEURON = 30
-STALE = 0.1  # a neuron whose remembered rows fall below this share of the mean may be revived
-ROWS_A_STEP = 2
+ROWS_A_STEP = 2  # for each neuron
 
 
 def outgrown(fitted: FittedMap, new_rows: int) -> bool:
@@ -45,63 +42,44 @@ def follow(
     generator: Generator,
     history: History,
 ) -> tuple[FittedMap, Tensor]:
-    """The map after `rows`, and their winners on it."""
-    grid, device = fitted.grid, rows.device
-    memory = memory or MEMORY_A_NEURON * grid.size
-    known = fitted.on(device)[0]
-    weights = known.weights.clone()
-    # Weights are counted in rows, so that `memory` means the same under any sample weights.
-    remembered = min(fitted.rows_seen, memory)
-    hits = fitted.hits.to(device) if fitted.hits.any() else weights.new_ones(grid.size)
-    inertia = hits * (remembered / hits.sum())
-    selector = (
-        None
-        if config.genetics is None or config.published
-        else OperatorSelector.start(config.genetics, device)
-    )
+    """The map after `rows`, and their BMUs on it."""
+    grid, device, known = fitted.grid, rows.device, fitted.on(rows.device)[0]
+    state, selector, revival = state_of(fitted, known.weights, memory), None, None
+    if config.genetics is not None:
+        selector = OperatorSelector.start(config.genetics, device)
+    if selector is not None and not config.published and grid.size > 1:
+        revival = Revival(rows.metric, rows.group, selector, config.topology_weight, generator)
     revived = torch.zeros(grid.size, dtype=torch.bool, device=device)
+    if config.algorithm == "online":
+        weights, schedule = row_by_row.follow(state.weights, rows, grid, config, memory, selector, generator)
+        state.weights.copy_(weights)
     size = min(max(ROWS_A_STEP * grid.size, 256), len(rows))
     for _ in range(round(len(rows) / size)):
-        part = rows.draw(size, generator)
+        part, codebook = rows.draw(size, generator), known.holding(state.weights)
+        # Weights are counted in rows, so that `memory` means the same under any sample weights.
         part = part if part.weight is None else part._replace(weight=part.weight / part.weight.mean())
-        inertia *= math.exp(-size / memory)
-        stale = inertia < STALE * inertia.mean()
-        if selector is not None and grid.size > 1 and stale.any():
-            codebook = known.holding(weights)
-            match = search(part.values, codebook, Query.TWO_BMUS, part.missing)
-            revival = Revival(rows, selector, config.topology_weight, generator)
-            moved = revival.strengthen(codebook, part, match, spared=~stale)
-            inertia = torch.where(moved, 2 * STALE * inertia.mean(), inertia)  # time to prove itself
-            revived |= moved
-        inertia += _step(known.holding(weights), part, rows, inertia, config)
-    trained = last_pass(rows, known.holding(weights))
-    history.write(trained.codebook, trained.stats, {}, revived, selector)
+        match = search(part.values, codebook, Query.RIVALS, part.missing)
+        if revival is not None:
+            revived |= revive_stale(state, part, match, codebook, revival)
+        learn_batch(state, part, match, codebook, rows.metric, config, memory)
+    if config.algorithm == "batch":
+        schedule = {"schedule/memory": float(state.mass.sum())}
+    trained = last_pass(rows, known.holding(state.weights))
+    history.write(trained.codebook, trained.stats, schedule, revived, selector, before=known)
     new = to_fitted_map(trained, rows)
-    old_hits = fitted.hits.masked_fill(revived.cpu(), 0) * math.exp(-len(rows) / memory)
-    hits = (inertia * (old_hits.sum() + new.hits.sum()) / inertia.sum()).cpu()
+    fading = math.exp(-len(rows) / (memory or MEMORY_A_NEURON * grid.size))
+    old_hits = fitted.hits.masked_fill(revived.cpu(), 0) * fading
+    hits = (state.mass * (old_hits.sum() + new.hits.sum()) / state.mass.sum()).cpu()
     share = (new.hits / (old_hits + new.hits)).nan_to_num_(1)[:, None]
-    means = fitted.means.lerp(new.means, share)
-    return replace(new, hits=hits, means=means, rows_seen=fitted.rows_seen + len(rows)), trained.labels
+    recent = torch.cat([state.trend, state.scatter[:, None], state.mass[:, None]], 1).cpu()
+    seen, means = fitted.rows_seen + len(rows), fitted.means.lerp(new.means, share)
+    sample = fitted.remembered().followed_by(new.remembered(), fading, fitted.rows_seen)
+    return replace(new, hits=hits, means=means, recent=recent, rows_seen=seen, sample=sample), trained.labels
 
 
-def _step(codebook: Codebook, part: Batch, rows: Rows, inertia: Tensor, config: TrainConfig) -> Tensor:
-    """Move the weights in place, by the rule that the fit ended with. Gives each neuron's new rows."""
-    weights, grid, features = codebook.weights, codebook.grid, part.values.shape[1]
-    match = search(part.values, codebook, Query.RIVALS if config.finish else Query.BMU, part.missing)
-    sums = batch.bmu_sums(part, weights, match)
-    won = sums[:, features:].amax(1)
-    if config.finish:
-        typical = match.distance[:, 0].nan_to_num(torch.nan, torch.nan).nanmean()
-        strength = Pulls(config.topology_weight, weights.device).strengths(
-            match.distance, typical, part.weight
-        )
-        strength = strength * match.distance[:, :2].nan_to_num(0, 0).mean(1, keepdim=True)
-        sums = sum_pulls(part.values, weights, match.neuron, strength, part.missing)
-        moved = weights + (sums[:, :features] / (sums[:, features:] + inertia[:, None])).nan_to_num_()
-    else:
-        sigma = config.sigma_range(grid, ordered=True)[1]
-        target = batch.update(weights, sums, codebook.metric, grid, config.neighborhood, sigma)
-        old, new = smooth(torch.stack([inertia, won], 1), grid, config.neighborhood, sigma).split(1, 1)
-        moved = weights.lerp(target, (new / (old + new)).nan_to_num_())
-    weights.copy_(rows.metric.constrain(moved))
-    return won
+def state_of(fitted: FittedMap, weights: Tensor, memory: int | None) -> StreamState:
+    """A copy of the state that the last batch left, or one for a map that has only been fitted."""
+    if fitted.recent is None:
+        return StreamState.start(weights.clone(), fitted.hits.to(weights.device), fitted.rows_seen, memory)
+    recent = fitted.recent.to(weights.device)
+    return StreamState(weights.clone(), recent[:, -1].clone(), recent[:, :-2].clone(), recent[:, -2].clone())

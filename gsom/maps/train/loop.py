@@ -1,5 +1,7 @@
 """The training loop: match, update, revive, descend, and tell the listeners."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,36 +13,30 @@ from gsom.grid import Grid
 from gsom.kernels.search import Codebook, Match, PackedMetric, Query, search
 from gsom.maps.genetic.operator_selector import OperatorSelector
 from gsom.maps.genetic.revival import Revival
-from gsom.maps.rows import Batch, Rows, first_of_each
-from gsom.maps.statistics import MapStats, measure_map
-from gsom.maps.train import batch
+from gsom.maps.rows import Batch, Rows
+from gsom.maps.statistics import MapStats, measure_map, typical_distance
+from gsom.maps.train import batch, row_by_row
 from gsom.maps.train.coarse_to_fine import starting_maps
-from gsom.maps.train.config import Epoch, TrainConfig, aiming_epoch, evaluation_size, sample_size
-from gsom.maps.train.fine_tuning import FineTuning
+from gsom.maps.train.config import CLOSING_RATES, Epoch, TrainConfig
+from gsom.maps.train.ending import genetic_ending
+from gsom.maps.train.fine_tuning import Ties, finishing_step
+from gsom.maps.train.held_out import Split
 from gsom.maps.train.history import History
 from gsom.maps.train.last_pass import Trained, last_pass, without_dead
 from gsom.maps.train.row_by_row import RowByRow
-
-_SEARCHES_FOR_RARE_ROWS = 4
-_GENERATIONS_WITHOUT_FINISH = 3
 
 
 class Training:
     """One run on one grid. The weights are one tensor that every step changes in place."""
 
     def __init__(
-        self,
-        rows: Rows,
-        grid: Grid,
-        config: TrainConfig,
-        maps: Tensor,
-        packed_metric: PackedMetric,
+        self, split: Split, grid: Grid, config: TrainConfig, maps: Tensor, packed_metric: PackedMetric,
         ordered: bool,
-    ) -> None:
-        self.rows, self.grid, self.config, self.packed_metric = rows, grid, config, packed_metric
-        self.weights, self.ordered, self.done = maps[0].clone(), ordered, 0
+    ) -> None:  # fmt: skip
+        self.split, self.grid, self.config, self.packed_metric = split, grid, config, packed_metric
+        self.weights, self.ordered, self.done, rows = maps[0].clone(), ordered, 0, split.kept
         self.generator = Generator(rows.device)
-        self.selector = self.row_by_row = self.revival = self.finish = None
+        self.selector = self.row_by_row = self.revival = None
         if config.genetics is not None:
             self.selector = OperatorSelector.start(
                 config.genetics, rows.device, len(maps) if config.published else 1
@@ -49,18 +45,19 @@ class Training:
             selector = self.selector if config.published else None
             self.row_by_row = RowByRow(rows, grid, config, maps, selector, self.generator)
         if self.selector is not None and not config.published and grid.size > 1:
-            self.revival = Revival(rows, self.selector, config.topology_weight, self.generator)
-        if config.finish:
-            self.finish = FineTuning(self.codebook(), rows, config)
+            self.revival = Revival(
+                rows.metric, rows.group, self.selector, config.topology_weight, self.generator
+            )
         self._sums: Tensor | None = None
 
     @classmethod
     def begin(
-        cls, rows: Rows, grid: Grid, config: TrainConfig, generator: Generator, saved: dict[str, Any] | None
+        cls, split: Split, grid: Grid, config: TrainConfig, generator: Generator, saved: dict[str, Any] | None
     ) -> "Training":
         """From the start, or from the state that an epoch's record gave."""
+        rows = split.kept
         if saved is None:
-            return cls(rows, grid, config, *starting_maps(rows, grid, config, generator))
+            return cls(split, grid, config, *starting_maps(rows, grid, config, generator))
         try:
             grid, features = Grid(**saved["grid"]), rows.table.shape[1]
             tensors = {
@@ -69,9 +66,9 @@ class Training:
             maps = tensors.get("maps", tensors["weights"]).double().view(-1, grid.size, features)
             stretch, centre = maps.new_empty(2, features)
             packed_metric = PackedMetric(
-                rows.metric.name, stretch, centre, float(saved["gain"]), tensors.get("islands")
+                rows.metric.name, stretch, centre, float(saved["gain"]), tensors.get("distant_groups")
             )
-            training = cls(rows, grid, config, maps, packed_metric, bool(saved["ordered"]))
+            training = cls(split, grid, config, maps, packed_metric, bool(saved["ordered"]))
             training.done = int(saved["done"])
             for name, tensor in training._tensors().items():
                 tensor.copy_(tensors[name])
@@ -87,33 +84,36 @@ class Training:
         plan = self.config.tuning_plan(self.grid) if tuning else self.config.plan(self.grid, self.ordered)
         target = self.config.target_error
         if self.done >= len(plan):
-            return last_pass(self.rows, self.codebook())
+            return last_pass(self.split.whole, self.codebook())
 
         def look_ahead(later: int) -> MapStats:
             """An epoch begins here, one record early, so that the record can use the same matches."""
-            reseed(self.generator, history.seed, self.rows.group.rank, history.next_epoch + later)
-            with self._unwatched():
-                return self._look(plan[self.done])
+            reseed(self.generator, history.seed, self.split.kept.group.rank, history.next_epoch + later)
+            with torch.inference_mode():
+                return self._look(plan[self.done], self.split.kept)
 
-        found = look_ahead(0)
+        found, revived = look_ahead(0), torch.zeros_like(self.weights[:, 0], dtype=torch.bool)
         while True:
-            revived = torch.zeros(self.grid.size, dtype=torch.bool, device=self.rows.device)
-            with self._unwatched():
-                schedule = self._epoch(plan, found, revived)
+            with torch.inference_mode():
+                schedule = self._epoch(plan)
             self.done += 1
             last = self.done == len(plan)
             found = found if last else look_ahead(1)
-            if last or (target is not None and found.mean_distance <= target):
-                trained = self._conclude(revived)
-                if last or trained.stats.mean_distance <= (target or 0):
-                    history.write(trained.codebook, trained.stats, schedule, revived, self.selector)
+            if last or (target is not None and self.config.error(found) <= target):
+                moved = revived.clone()
+                trained = self._conclude(plan[self.done - 1], moved)
+                if last or self.config.error(trained.stats) <= (target or 0):
+                    history.write(
+                        trained.codebook,
+                        trained.stats,
+                        schedule,
+                        moved,
+                        self.selector,
+                        before=self.codebook(),
+                    )
                     return trained
                 found = look_ahead(1)
             history.write(self.codebook(), found, schedule, revived, self.selector, self._state)
-
-    def _unwatched(self) -> torch.inference_mode:
-        """Autograd's bookkeeping is a tenth of a small fit. CUDA graphs are recorded outside this mode."""
-        return torch.inference_mode(torch.is_inference_mode_enabled() or not self.weights.is_cuda)
 
     def _tensors(self) -> dict[str, Tensor]:
         """All that carries over from one epoch to the next."""
@@ -123,22 +123,21 @@ class Training:
             "centre": self.packed_metric.centre,
         }
         if self.packed_metric.distant_groups is not None:
-            held["islands"] = self.packed_metric.distant_groups
+            held["distant_groups"] = self.packed_metric.distant_groups
         if self.selector is not None:
             held |= {"slots": self.selector.slots, "tally": self.selector.tally}
-        if self.finish is not None:
-            held |= self.finish.state
         return held if self.row_by_row is None else {**held, "maps": self.row_by_row.maps}
 
     def _state(self) -> dict[str, Any]:
         place = {"grid": vars(self.grid), "ordered": self.ordered, "done": self.done}
         return {**place, "gain": self.packed_metric.gain, "tensors": self._tensors()}
 
-    def _look(self, epoch: Epoch) -> MapStats:
+    def _look(self, epoch: Epoch, rows: Rows) -> MapStats:
         """Match the rows that `epoch` starts from, adding up their sums if it needs them."""
-        rows, self._sums = self.rows, None
+        self._sums = None
 
         def add_sums(part: Batch, match: Match) -> None:
+            part = batch.without_leverage(part, match) if self.config.finish else part
             sums = batch.bmu_sums(part, self.weights, match)
             self._sums = sums if self._sums is None else sums.add_(self._sums)
 
@@ -148,70 +147,69 @@ class Training:
             batches, self.codebook(), rows.metric, add_sums if needs_sums else None, rows.group
         )
 
-    def _epoch(self, plan: list[Epoch], found: MapStats, revived: Tensor) -> dict[str, float]:
-        """Train, marking in `revived` the neurons that bred, and give the schedule's values."""
-        epoch = plan[self.done]
+    def _epoch(self, plan: list[Epoch]) -> dict[str, float]:
+        """Train, and give the schedule's values."""
+        epoch, rows = plan[self.done], self.split.kept
         schedule: dict[str, float] = {}
-        if self.finish is not None and self.done == aiming_epoch(plan):
-            self.finish.aim_below(found)
         if epoch.sigma is not None:
             if self.row_by_row is not None:
                 epochs = sum(each.sigma is not None for each in plan)
                 weights, schedule = self.row_by_row.epoch(self.done, epochs, self.ordered)
+                self.weights.copy_(rows.metric.constrain(weights))
             else:
                 assert self._sums is not None
-                sums, neighborhood = self.rows.group.all_reduce(self._sums), self.config.neighborhood
-                weights = batch.update(
-                    self.weights, sums, self.packed_metric, self.grid, neighborhood, epoch.sigma
-                )
+                self._update(self.weights, self._sums, epoch.sigma)
                 schedule = {"schedule/sigma": epoch.sigma}
-            self.weights.copy_(self.rows.metric.constrain(weights))
-        if self.finish is not None and epoch.steps:
-            found = found if epoch.sigma is None else self._look(Epoch(rows=sample_size(self.grid)))
-            if self.revival is not None and epoch.breeds:
-                sample = found.only or self._matched_sample(sample_size(self.grid))
-                revived |= self.revival.strengthen(self.codebook(), *sample)
-                self.finish.forget(revived)
-            self.finish.descend(found, epoch.steps, plan[-1].steps.stop, self.generator)
-            schedule["schedule/finish_progress"] = epoch.steps.stop / plan[-1].steps.stop
+        if epoch.rates:
+            self._descend(self.weights, rows, epoch.rates)
+            schedule["schedule/finish_rate"] = epoch.rates[-1]
         return schedule
 
-    def _conclude(self, revived: Tensor) -> Trained:
-        """Leave no neuron dead, and measure the map on all rows."""
-        trained = (
-            self._revived(self.revival, revived) if self.revival else last_pass(self.rows, self.codebook())
-        )
-        return without_dead(self.rows, trained) if self.config.drop_dead else trained
+    def _update(self, weights: Tensor, sums: Tensor, sigma: float) -> None:
+        rows, name = self.split.kept, self.config.neighborhood
+        mean = batch.update(weights, rows.group.all_reduce(sums), self.packed_metric, self.grid, name, sigma)
+        weights.copy_(rows.metric.constrain(mean))
 
-    def _revived(self, revival: Revival, revived: Tensor) -> Trained:
-        size = evaluation_size(self.grid)
-        whole = size >= self.rows.total
-        for _ in range(_GENERATIONS_WITHOUT_FINISH if self.finish is None else 0):
-            revived |= revival.strengthen(self.codebook(), *self._matched_sample(size))
-        # A neuron that wins a row of the sample is alive, so one pass over all rows is nearly always enough.
-        sample, match = self._matched_sample(size)
-        for _ in range(_SEARCHES_FOR_RARE_ROWS):
-            moved, match = revival.leave_none_dead(self.codebook(), sample, match)
-            revived |= moved
-            trained = last_pass(self.rows, self.codebook(), match if whole else None)
-            if whole or trained.stats.wins.all() or not trained.stats.totals[1]:
-                break
-            sample = self._with_worst_rows(sample)
-            match = search(sample.values, self.codebook(), Query.TWO_BMUS, sample.missing)
-        return trained
+    def _descend(self, weights: Tensor, rows: Rows, rates: Sequence[float]) -> None:
+        """Steps of the finish, each on a fresh sample."""
+        config, size, ties = self.config, self.config.finish_batch(self.grid, rows.total), None
+        for rate in rates:
+            codebook, sample = self.codebook().holding(weights), rows.draw(size, self.generator)
+            match = search(sample.values, codebook, Query.RIVALS, sample.missing)
+            if ties is None:
+                typical = typical_distance(sample, match, rows.group)
+                ties = Ties.of(codebook, typical, config.stiffness(self.grid, rows.total))
+            weights.add_(
+                finishing_step(weights, sample, match, ties, config.topology_weight, rows.group), alpha=rate
+            )
+            weights.copy_(rows.metric.constrain(weights))
 
-    def _with_worst_rows(self, sample: Batch) -> Batch:
-        """The sample ran out of different rows, so add those of the whole table that are fitted worst."""
-        worst, codebook = sample.given[:0], self.codebook()
-        for part in self.rows.batches():
-            given = torch.cat([worst, part.given if part.weight is None else part.given[part.weight > 0]])
-            if len(given):
-                found = self.rows.batch_of(given[first_of_each(given)[0]], None)
-                distance = search(found.values, codebook, Query.BMU, found.missing).distance[:, 0]
-                order = distance.nan_to_num_(0, 0).argsort(descending=True, stable=True)
-                worst = found.given[order[: 2 * self.grid.size]]
-        return self.rows.batch_of(torch.cat([sample.given, worst]), None)
+    def _conclude(self, epoch: Epoch, revived: Tensor) -> Trained:
+        """Finish a copy of the map on all rows, so that this one has still not seen those held out."""
+        rows, weights = self.split.whole, self.weights.clone()
+        if self.split.held is not None:
+            self._take_in(weights, self.split.held, epoch)
+        if self.revival is None:
+            trained = last_pass(rows, self.codebook().holding(weights))
+        else:
+            trained = genetic_ending(
+                rows, self.codebook().holding(weights), self.revival, revived, self.generator
+            )
+        return without_dead(rows, trained) if self.config.drop_dead else trained
 
-    def _matched_sample(self, size: int) -> tuple[Batch, Match]:
-        sample = self.rows.draw(size, self.generator, on_each_rank=True)
-        return sample, search(sample.values, self.codebook(), Query.TWO_BMUS, sample.missing)
+    def _take_in(self, weights: Tensor, held: Rows, epoch: Epoch) -> None:
+        """Go on as `epoch` ended, with the held-out rows."""
+        rows = self.split.whole
+        if epoch.sigma is None or epoch.rates:
+            self._descend(weights, rows, CLOSING_RATES)
+        elif self.row_by_row is not None:
+            config = replace(self.config, rate=(None, self.row_by_row.rate))
+            order = torch.randperm(len(held), generator=self.generator, device=held.device)
+            shuffled = Rows(held.table[order.to(held.table.device)], None, held.metric, held.missing)
+            weights.copy_(
+                row_by_row.follow(weights, shuffled, self.grid, config, None, None, self.generator)[0]
+            )
+        else:
+            self._look(epoch, rows)
+            assert self._sums is not None
+            self._update(weights, self._sums, epoch.sigma)

@@ -1,77 +1,94 @@
-"""A population of whole maps, trained as one tensor, that competes to be the start of a fit."""
+"""A population of small maps from different starts competes, on held-out rows, to set the layout.
+
+Training only ever improves a map locally, so which group lies beside which is settled by its start. The
+contest runs on the host, on a sample in its principal components, with all maps as one tensor.
+"""
+
+from functools import lru_cache
 
 import torch
 from torch import Generator, Tensor
 
-from gsom import ga
 from gsom.chunks import chunk_rows
 from gsom.grid import Grid
-from gsom.kernels.search import Codebook, PackedMetric, distances, sum_pulls
-from gsom.maps.rows import Batch, Rows
-from gsom.maps.statistics import not_adjacent
-from gsom.maps.train import batch
-from gsom.maps.train.config import TrainConfig, sample_size
+from gsom.maps.train import start
+from gsom.maps.train.config import TrainConfig, layout_sigmas
+from gsom.maps.train.held_out import LEAST_ROWS
 
-GENERATIONS = 3
-
-
-def fittest_map(
-    maps: Tensor, grid: Grid, rows: Rows, packed_metric: PackedMetric, config: TrainConfig,
-    sigmas: list[float], generator: Generator, decide: bool = True,
-) -> Tensor:  # fmt: skip
-    """Evolve `(maps, neurons, features)`, and give the best as a population of one; or all, unless `decide`.
-
-    Every generation trains each map through `sigmas`. Fitness is the inverse of QE·(1 + topology_weight·TE).
-    """
-    sample = rows.draw(sample_size(grid), generator)
-    survivors, fitness = maps[:0], maps.new_empty(0)
-    for generation in range(GENERATIONS):
-        young = rows.group.broadcast(0, _offspring(survivors, fitness, generator)) if generation else maps
-        for sigma in sigmas:
-            bmu, _, _ = _match(sample, rows.metric.constrain(young), grid, packed_metric)
-            sums = rows.group.all_reduce(_sums(young, bmu, sample))
-            young = batch.update(young, sums, packed_metric, grid, config.neighborhood, sigma)
-        young = rows.metric.constrain(young)
-        bmu, second_bmu, distance = _match(sample, young, grid, packed_metric)
-        weight = distance.new_ones(len(distance)) if sample.weight is None else sample.weight
-        terms = torch.stack([distance, not_adjacent(grid, bmu, second_bmu)])
-        error, topographic = rows.group.all_reduce(weight @ terms) / rows.mass_of(sample_size(grid))
-        scores = torch.cat([fitness, 1 / (error * (1 + config.topology_weight * topographic))])
-        order = scores.argsort(descending=True, stable=True)[: len(maps)]
-        survivors, fitness = torch.cat([survivors, young])[order], scores[order]
-    return survivors[:1] if decide else survivors
+COMPONENTS = 24
+JUDGING_SHARE = 1 / 3
+PAIRED_ROWS, NEIGHBOURS = 384, 6
+CONTINUITY = 20.0  # what a loss of continuity costs, beside the same share of quantization error
 
 
-def _offspring(maps: Tensor, fitness: Tensor, generator: Generator) -> Tensor:
-    """Parents exchange a stretch of neurons, and some neurons then take the weights of another."""
+def fittest_layout(
+    points: Tensor, weight: Tensor, stretch: Tensor, grid: Grid, config: TrainConfig, generator: Generator
+) -> Tensor:
+    """The best map's `(neurons, features)` weights, from `(rows, features)` points with no missing value."""
+    order = torch.randperm(len(points), generator=generator)
+    points, weight = points[order], (weight[order] / weight.mean()).float()
+    mean = points.mean(0)
+    scores = start.principal_scores((points - mean).mul_(stretch), COMPONENTS, generator).float()
+    judges = int(JUDGING_SHARE * len(points)) if len(points) >= LEAST_ROWS and config.population > 1 else 0
+    kind, sigmas = config.init if isinstance(config.init, str) else "pca", layout_sigmas(grid)
+    maps = start.varied_starts(kind, scores[judges:], grid, config.population, generator)
+    kernels = (
+        _squared_distances(grid).div(-2 * torch.tensor(sigmas).view(-1, 1, 1).square()).clamp_(-30).exp_()
+    )
+    parts = maps.split(chunk_rows(len(points) * grid.size))
+    maps = torch.cat([_anneal(part, scores[judges:], weight[judges:], kernels) for part in parts])
+    if len(maps) > 1:
+        judged = slice(judges or None)
+        costs = [
+            _cost(part, scores[judged], weight[judged], grid, config.topology_weight)
+            for part in maps.split(len(parts[0]))
+        ]
+        maps = maps[torch.cat(costs).argmin()][None]
+    pull = (kernels[-1][:, _bmus(maps, scores)[0]] * weight).double()
+    return (pull @ (points - mean)).div_(pull.sum(1, keepdim=True)).add_(mean)
+
+
+def _anneal(maps: Tensor, rows: Tensor, weight: Tensor, kernels: Tensor) -> Tensor:
+    """Kohonen's batch update of `(maps, neurons, features)`, once for each neighbourhood of `kernels`."""
     count, neurons, features = maps.shape
-    first, second = maps[ga.rank(fitness, 2 * count, generator=generator)].flatten(1).chunk(2)
-    young = ga.stretch_crossover(first, second, generator=generator)[0].view(maps.shape)
-    donor = torch.randint(4 * neurons, (count, neurons, 1), device=maps.device, generator=generator)
-    return torch.where(donor < neurons, young.gather(1, (donor % neurons).expand(-1, -1, features)), young)
-
-
-def _match(
-    sample: Batch, maps: Tensor, grid: Grid, packed_metric: PackedMetric
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`(rows, maps)` winners, runners-up and distances; -1, -1 and 0 where there is none."""
-    everyone = Codebook(maps.flatten(0, 1), Grid(len(maps), grid.size), packed_metric)
-    found = []
-    for part in sample.values.split(chunk_rows(everyone.grid.size, cuda=maps.is_cuda)):
-        table = (
-            distances(part, everyone, sample.missing).view(len(part), *maps.shape[:2]).nan_to_num_(torch.inf)
+    terms = torch.nn.functional.pad(rows, (0, 1), value=1).mul_(weight[:, None]).repeat(count, 1)
+    first = torch.arange(count)[:, None] * neurons
+    for kernel in kernels:
+        bmu = _bmus(maps, rows).add_(first).flatten()
+        sums = kernel @ terms.new_zeros(count * neurons, features + 1).index_add_(0, bmu, terms).view(
+            count, neurons, -1
         )
-        distance, bmu = table.min(2)
-        second, second_bmu = table.scatter_(2, bmu[..., None], torch.inf).min(2)
-        found.append(
-            (bmu.where(distance < torch.inf, -1), second_bmu.where(second < torch.inf, -1), distance)
-        )
-    bmu, second_bmu, distance = map(torch.cat, zip(*found, strict=True))
-    return bmu, second_bmu, distance.nan_to_num_(0, 0)
+        maps = sums[..., :features] / sums[..., features:]
+    return maps
 
 
-def _sums(maps: Tensor, bmu: Tensor, sample: Batch) -> Tensor:
-    neuron = (bmu + maps.shape[1] * torch.arange(len(maps), device=maps.device)).where(bmu >= 0, -1)
-    weight = None if sample.weight is None else sample.weight[:, None].expand(neuron.shape)
-    sums = sum_pulls(sample.values, maps.flatten(0, 1), neuron, weight, sample.missing)
-    return sums.view(*maps.shape[:2], -1)
+def _bmus(maps: Tensor, rows: Tensor) -> Tensor:
+    """`(maps, rows)`. NumPy's argmin is several times as fast as torch's on the CPU."""
+    scores = torch.baddbmm(maps.square().sum(2)[:, None], rows.expand(len(maps), -1, -1), maps.mT, alpha=-2)
+    return torch.from_numpy(scores.numpy().argmin(2))
+
+
+def _cost(maps: Tensor, rows: Tensor, weight: Tensor, grid: Grid, topology_weight: float) -> Tensor:
+    """`(maps,)` log QE, plus how far apart near rows fall, as the share of rows that lie between them."""
+    bmu = _bmus(maps, rows)
+    error = (rows - maps.take_along_dim(bmu[..., None], 1)).norm(dim=2) @ weight
+    paired, squared = rows[:PAIRED_ROWS], _squared_distances(grid)
+    near = torch.cdist(paired, paired).topk(min(NEIGHBOURS + 1, len(paired)), largest=False).indices
+    hits = torch.zeros(maps.shape[:2]).scatter_add_(1, bmu, (weight / weight.sum()).expand(bmu.shape))
+    between = (hits @ _nearer(grid)).gather(
+        1, (bmu[:, : len(paired), None] * len(squared) + bmu[:, near]).flatten(1)
+    )
+    return error.log() + CONTINUITY * topology_weight * between.mean(1)
+
+
+@lru_cache(maxsize=8)
+def _squared_distances(grid: Grid) -> Tensor:
+    neurons = torch.arange(grid.size)
+    return grid.squared_distance(neurons[:, None], neurons).float()
+
+
+@lru_cache(maxsize=8)
+def _nearer(grid: Grid) -> Tensor:
+    """`[c, a * neurons + b]`: whether c is nearer to a than b is; a half if they tie."""
+    squared = _squared_distances(grid)
+    return (squared - squared[..., None]).sign_().add_(1).div_(2).flatten(1)

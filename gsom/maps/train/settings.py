@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -19,7 +19,7 @@ from gsom.kernels.placement import choose_device
 from gsom.maps.genetic.settings import Genetics
 from gsom.maps.metric import Metric
 from gsom.maps.scaling import SCALES
-from gsom.maps.train.config import ALGORITHMS, SCHEDULES, TrainConfig
+from gsom.maps.train.config import ALGORITHMS, POPULATION, SCHEDULES, TrainConfig
 from gsom.maps.train.neighborhoods import WIDTHS
 from gsom.maps.train.start import STARTS
 from gsom.types import Values
@@ -51,7 +51,8 @@ class MapSettings:
         genetic: Whether dead neurons are revived by breeding; or a `Genetics` that says how.
         finish: Whether training ends with gradient fine-tuning. None follows `genetic`.
         topology_weight: Higher gives a lower topographic error and a higher quantization error.
-        population: How many maps from different starts compete.
+        population: How many maps from different starts compete. None is 8 where that is cheap, which is
+            in genetic batch training with no starting `sigma`, and otherwise 1.
         target_error: Stop at this quantization error. With a budget, grow the grid until it is reached.
         max_neurons: The budget for growth, in neurons.
         max_bytes: The budget for growth, in bytes of weights.
@@ -81,7 +82,7 @@ class MapSettings:
     genetic: bool | Genetics = True
     finish: bool | None = None
     topology_weight: float = 1.0
-    population: int = 1
+    population: int | None = None
     target_error: float | None = None
     max_neurons: int | None = None
     max_bytes: int | None = None
@@ -111,7 +112,7 @@ class MapOptions(TypedDict, total=False):
     genetic: bool | Genetics
     finish: bool | None
     topology_weight: float
-    population: int
+    population: int | None
     target_error: float | None
     max_neurons: int | None
     max_bytes: int | None
@@ -146,8 +147,9 @@ def training_device(settings: MapSettings, table: Tensor) -> torch.device:
     neurons = grid_for(settings, max(len(table), 1), table.shape[1]).size
     if settings.target_error is not None:
         neurons = neuron_budget(settings, table.shape[1]) or neurons
-    require_count("population", settings.population)
-    online_maps = settings.population if settings.algorithm == "online" else 0
+    population = 1 if settings.population is None else settings.population
+    require_count("population", population)
+    online_maps = population if settings.algorithm == "online" else 0
     return choose_device(settings.device, table, neurons, online_maps=online_maps)
 
 
@@ -219,7 +221,7 @@ def train_config(settings: MapSettings, grid: Grid, metric: Metric) -> TrainConf
     require_number("topology_weight", settings.topology_weight, 0, 100)
     require_count(
         "population",
-        settings.population,
+        1 if settings.population is None else settings.population,
         1,
         max(min(MAX_WEIGHTS // grid.size // len(metric.centre), 4096), 1),
     )
@@ -240,7 +242,7 @@ def train_config(settings: MapSettings, grid: Grid, metric: Metric) -> TrainConf
         raise SettingError("schedule='published' has its own cut-off Gaussian; leave neighborhood as it is")
     if settings.finish is not None:
         require_flag("finish", settings.finish)
-    return TrainConfig(
+    config = TrainConfig(
         neighborhood=settings.neighborhood,
         init=_start(settings, grid, metric),
         algorithm=settings.algorithm,
@@ -251,10 +253,11 @@ def train_config(settings: MapSettings, grid: Grid, metric: Metric) -> TrainConf
         genetics=genetics,
         finish=genetics is not None and not paper if settings.finish is None else bool(settings.finish),
         topology_weight=float(settings.topology_weight),
-        population=settings.population,
         target_error=settings.target_error,
         drop_dead=bool(settings.drop_dead),
     )
+    cheap = config.coarse_to_fine and genetics is not None
+    return replace(config, population=settings.population or (POPULATION if cheap else 1))
 
 
 def _genetics(settings: MapSettings) -> Genetics | None:

@@ -1,0 +1,73 @@
+"""Sets rows aside, so that a map can be measured on rows that it has not learnt from."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from gsom.maps.rows import Batch, Rows
+
+LEAST_ROWS = 200  # a smaller table is too small to tell
+_SHARE, _LEAST_HELD, _MOST_HELD = 1 / 8, 40, 1024
+_MOST_MASKED = 2**20  # a longer table is not given a weight for each row
+
+
+class Split(NamedTuple):
+    """All rows; those that training sees until its last steps; and the rest, if there are any."""
+
+    whole: Rows
+    kept: Rows
+    held: Rows | None = None
+
+
+def hold_out(rows: Rows, generator: Generator) -> Split:
+    """Take one row from each equal share of the table's weight.
+
+    A row that outweighs such a share stands for so many repeats that fresh data would hold it too, so it
+    stays in both parts.
+    """
+    weight, group = None if rows.weight is None else rows.weight.cpu(), rows.group
+    usable = sum(group.all_gather_json(len(rows) if weight is None else int(weight.count_nonzero())))
+    if usable < LEAST_ROWS:
+        return Split(rows, rows)
+    mass = len(rows) if weight is None else float(weight.sum())
+    count = math.floor(min(max(_SHARE * usable, _LEAST_HELD), _MOST_HELD) * (mass / rows.mass))
+    unit = mass / max(count, 1)
+    spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator).cpu()
+    spins = spins.add_(torch.arange(count)).mul_(unit * (1 - 2**-40))
+    index = spins.long() if weight is None else torch.searchsorted(weight.cumsum(0), spins, right=True)
+    held = Rows(rows.table[index.to(rows.table.device)], None, rows.metric, rows.missing, group)
+    if weight is None and group.alone and len(rows) > _MOST_MASKED:
+        return Split(rows, _Without(rows, index.unique()), held)
+    weight = torch.ones(len(rows), dtype=torch.float64) if weight is None else weight.clone()
+    weight[index[weight[index] <= unit]] = 0
+    return Split(rows, Rows(rows.table, weight, rows.metric, rows.missing, group), held)
+
+
+class _Without(Rows):
+    """Unweighted rows, less those at a few sorted places."""
+
+    def __init__(self, rows: Rows, places: Tensor) -> None:
+        super().__init__(rows.table, None, rows.metric, rows.missing)
+        self._places = places
+
+    def batches(self, result_width: int = 0) -> Iterator[Batch]:
+        start = 0
+        for batch in super().batches(result_width):
+            yield batch._replace(weight=self._mask(start, start := start + len(batch.values)))
+
+    def draw(self, count: int, generator: Generator, *, on_each_rank: bool = False) -> Batch:
+        left = len(self) - len(self._places)
+        if count >= left:
+            return self.batch_of(self.table, self._mask(0, len(self)))
+        spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator)
+        index = spins.add_(torch.arange(count, device=spins.device)).mul_(left / count * (1 - 2**-50)).long()
+        before = (self._places - torch.arange(len(self._places))).to(index.device)
+        index += torch.searchsorted(before, index, right=True)
+        return self.batch_of(self.table[index.to(self.table.device)], None)
+
+    def _mask(self, start: int, stop: int) -> Tensor:
+        inside = self._places[(self._places >= start) & (self._places < stop)] - start
+        return torch.ones(stop - start, dtype=torch.float64).index_fill_(0, inside, 0).to(self.device)
