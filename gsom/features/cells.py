@@ -15,9 +15,10 @@ MISSING_AMONG_NUMBERS = (*MISSING_WORDS, "none")  # among words, "None" is one m
 FLAGS = {"false": 0.0, "true": 1.0}
 
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|kr\.?|zł"
+_SPACES = " \xa0\u202f\u2009"
 _AMOUNT = re.compile(
     rf"\s*(?P<open>\()?(?P<sign>[-+−])?(?:(?P<before>{_CURRENCY})\s*(?P<late>[-−(])?)?"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’\s]*[\d.,])?(?:[eE][-+]?\d+)?)"
+    rf"(?P<digits>[.,]?\d(?:[\d.,'’{_SPACES}]*[\d.,])?(?:[eE][-+]?\d+)?)"
     rf"\s*(?P<after>%|{_CURRENCY})?(?P<close>[)-])?\s*"
 )
 _GROUPED = r"(?:[1-9]\d{{0,2}}(?:(?:{0}\d{{3}})+|(?:{0}\d\d)+{0}\d{{3}})|\d*)(?:{1}\d*)?(?:[eE][-+]?\d+)?"
@@ -26,8 +27,8 @@ _DIGITS = {
     ",": re.compile(_GROUPED.format(r"[.'’\s]", ",")),
 }
 _PLAIN = {
-    ".": str.maketrans("", "", ",'’ \xa0\u202f\u2009"),
-    ",": str.maketrans(",", ".", ".'’ \xa0\u202f\u2009"),
+    ".": str.maketrans("", "", f",'’{_SPACES}"),
+    ",": str.maketrans(",", ".", f".'’{_SPACES}"),
 }
 _SHAPE = str.maketrans("12345678", "99999999")
 _WORDS = {"inf": math.inf, "infinity": math.inf, "+inf": math.inf, "-inf": -math.inf, "-infinity": -math.inf}
