@@ -89,13 +89,15 @@ def _gpu_or_cpu(gpu: torch.device) -> torch.device:
     return gpu
 
 
-def _forget_gpus() -> None:
+def forget_gpus() -> None:
+    """Forget what was found out about the GPUs."""
+    card_of.cache_clear()
     why_unusable.cache_clear()
     _gpu_or_cpu.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_gpus)  # a child cannot use the CUDA that its parent started
+    os.register_at_fork(after_in_child=forget_gpus)  # a child cannot use the CUDA that its parent started
 
 
 @cache

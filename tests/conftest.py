@@ -21,3 +21,22 @@ def backend_device(request, monkeypatch):
         pytest.skip("Triton is not installed")
     monkeypatch.setenv("GSOM_BACKEND", request.param)
     return torch.device("cuda" if CUDA and request.param != "numba" else "cpu")
+
+
+@pytest.fixture
+def stand_in():
+    """Two pretended GPUs, which count launches and waits."""
+    if CUDA:
+        pytest.skip("the stand-in is for machines with no GPU")
+    from stand_in import installed
+
+    with installed() as gpu:
+        yield gpu
+
+
+@pytest.fixture
+def cuda(request):
+    """A real GPU if there is one, and else the stand-in."""
+    if not CUDA:
+        request.getfixturevalue("stand_in")
+    return torch.device("cuda", 0)

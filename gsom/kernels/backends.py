@@ -98,4 +98,9 @@ def checks_of(family: str) -> dict[str, Check]:
 
 
 def _find(family: str, backend: str, function: str) -> Kernel:
-    return getattr(import_module(f"gsom.kernels.{family}.{backend}_backend"), function)
+    return getattr(_module(family, backend), function)
+
+
+@cache
+def _module(family: str, backend: str) -> object:
+    return import_module(f"gsom.kernels.{family}.{backend}_backend")
