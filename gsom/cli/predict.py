@@ -24,6 +24,7 @@ def predict(
     ] = Path("-"),
     id_: options.Id = None,
     clusters: options.Clusters = None,
+    min_size: options.MinSize = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     impute: Annotated[
         bool, Option("--impute", help="Add the columns in use, with their missing values filled.")
@@ -58,7 +59,9 @@ def predict(
             rows = rows_for(model, piece, id_)
             if number == 0:
                 say_table(table, rows, error=printing)
-            for columns in answers(model, rows, clusters, probabilities=probabilities, impute=impute):
+            for columns in answers(
+                model, rows, clusters, min_size, probabilities=probabilities, impute=impute
+            ):
                 counts.update(dict(enumerate(np.bincount(columns["cluster"] + 1).tolist(), -1)))
                 counts.update(rows=len(columns["cluster"]), alarms=int(np.sum(columns.get("anomaly", 0))))
                 yield columns

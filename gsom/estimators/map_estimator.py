@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_outlier_detector
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -53,7 +53,8 @@ class MapEstimator(MapSettings, Estimator):
     @property
     def column_policy(self) -> Policy:
         """Which columns it can use. A detector looks for what its rows lack, and a rank sees only some."""
-        return Policy(open_ended=is_outlier_detector(self) or bool(self.distributed))
+        open_ended = is_outlier_detector(self) or bool(self.distributed)
+        return Policy(open_ended=open_ended, segments=get_tags(self).estimator_type is None)
 
     @property
     def scale_(self) -> str | None:

@@ -11,11 +11,11 @@ from gsom.errors import InputError
 from gsom.features import kinds
 from gsom.features.cells import is_missing
 from gsom.features.columns import CellError, Column, Fault, without_missing_words
-from gsom.features.roles import HEAD_ROWS
+from gsom.features.roles import HEAD_ROWS, Policy
 from gsom.spooling import blocks_of
 
 OTHER = "(other)"
-_RARE_FLAG = 0.15  # a flag whose rarer answer has a smaller share than this counts for less
+_RARE_FLAG = 0.2  # a flag whose rarer answer has a smaller share than this counts for less
 _NORMAL_QUARTILE_RANGE = 1.349
 
 
@@ -66,6 +66,10 @@ class Code:
         own = {part.name: getattr(self, part.name) for part in fields(self) if part.name != "start"}
         return {"kind": self.kind, **own}
 
+    @property
+    def is_rare_flag(self) -> bool:
+        return self.kind in ("number", "category") and (getattr(self, "spread", None) or 0) > 1
+
     def require_sound(self) -> None:
         """Refuse what a damaged model file could hold."""
         texts = (self.name, *self.levels, getattr(self, "unit", ""))
@@ -90,10 +94,10 @@ class NumberCode(Code):
     spread: float | None = None
 
     @classmethod
-    def learn(cls, column: Column, open_ended: bool) -> Self:
+    def learn(cls, column: Column, policy: Policy) -> Self:
         spread = None
         if _is_flag(column.values[:HEAD_ROWS]) and _is_flag(column.values):
-            spread = _flag_spread(float(np.nanmean(column.values)), open_ended)
+            spread = _flag_spread(float(np.nanmean(column.values)), policy)
         return cls(name=column.name, unit=column.unit, style=column.style, spread=spread)
 
     def read(self, column: Column, decimal: str | None) -> Column:
@@ -118,7 +122,7 @@ class DateCode(Code):
     whole_days: bool
 
     @classmethod
-    def learn(cls, column: Column, open_ended: bool) -> Self:
+    def learn(cls, column: Column, policy: Policy) -> Self:
         days = column.values[~np.isnan(column.values)]
         low, centre, high = np.quantile(days, [0.25, 0.5, 0.75]).tolist()
         # A placeholder such as 9999-12-31 must not set the scale.
@@ -144,7 +148,7 @@ class TimeCode(Code):
     spread: float
 
     @classmethod
-    def learn(cls, column: Column, open_ended: bool) -> Self:
+    def learn(cls, column: Column, policy: Policy) -> Self:
         mean = np.nanmean(np.exp(1j * math.tau / 24 * column.values))
         return cls(name=column.name, spread=math.sqrt(max(1 - abs(mean) ** 2, 1e-10)))
 
@@ -181,18 +185,18 @@ class CategoryCode(Code):
     spread: float
 
     @classmethod
-    def learn(cls, column: Column, open_ended: bool) -> Self:
+    def learn(cls, column: Column, policy: Policy) -> Self:
         counts = column.counts()
         kept = kinds.common_levels(counts)
         if len(kept) + 1 >= len(counts) or not len(kept):  # pooling one level would only hide its name
             kept = np.sort(np.argsort(-counts, kind="stable")[: kinds.MOST_LEVELS + 1])
-        pooled = len(kept) < len(counts) or open_ended
+        pooled = len(kept) < len(counts) or policy.open_ended
         shares = np.append(counts[kept], [counts.sum() - counts[kept].sum()] * pooled) / counts.sum()
         # The features' variances add up to the Gini impurity. Dividing by its root gives the column the
         # variance of one scaled number, unless that would put two levels more than 2 apart.
         spread = math.sqrt(max(1 - float(np.square(shares).sum()), 0.5))
         if len(shares) == 2 or shares.max() > 1 - _RARE_FLAG:
-            spread = _flag_spread(float(shares.max()), open_ended) * (1 if len(shares) == 2 else math.sqrt(2))
+            spread = _flag_spread(float(shares.max()), policy) * (1 if len(shares) == 2 else math.sqrt(2))
         levels = (*column.levels[kept].tolist(), *[OTHER] * pooled)
         return cls(name=column.name, levels=levels, pooled=pooled, spread=spread)
 
@@ -250,7 +254,7 @@ class VectorCode(Code):
     kept: np.ndarray = field(repr=False)
 
     @classmethod
-    def learn(cls, column: Column, open_ended: bool) -> Self:
+    def learn(cls, column: Column, policy: Policy) -> Self:
         return cls(name=column.name, kept=cells_with_values(column.values))
 
     @property
@@ -321,13 +325,13 @@ def _is_flag(values: np.ndarray) -> bool:
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
-def _flag_spread(share: float, open_ended: bool) -> float:
-    """Yes and no lie 2 apart, as in a scaled even split; nearer if one is rare, or it would be a cluster.
+def _flag_spread(share: float, policy: Policy) -> float:
+    """Yes and no lie 2 apart, as in a scaled even split; far nearer if one is rare, or it would be a cluster.
 
-    Where the unusual is what is looked for, a rare answer keeps its distance.
+    At 5% they lie 1/8 apart, which is within the noise of tight groups.
     """
     rarer = min(share, 1 - share)
-    return 0.5 if open_ended or not rarer > 0 else 0.5 / min(rarer / _RARE_FLAG, 1)
+    return 0.5 / min(rarer / _RARE_FLAG, 1) ** 2 if policy.segments and rarer > 0 else 0.5
 
 
 def _matches(texts: list[str], levels: Sequence[str]) -> list[int | None]:

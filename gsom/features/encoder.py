@@ -1,7 +1,7 @@
 """From a table's columns to the features that a map learns, and back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -20,7 +20,10 @@ from gsom.features.columns import (
     shared_block,
     without_missing_words,
 )
+from gsom.features.roles import Policy
 from gsom.spooling import spool
+
+__all__ = ["MAX_FEATURES", "Encoded", "Encoder", "Policy", "plain_encoder", "reasons"]
 
 MAX_FEATURES = 2**16
 _MOST_CELLS_IN_MEMORY = 2**28
@@ -255,20 +258,6 @@ class Encoded(NamedTuple):
 
     features: np.ndarray
     encoder: Encoder
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What a model can use.
-
-    Attributes:
-        any_kind: False for a model of numbers alone, where True and False are 1 and 0.
-        open_ended: Whether later rows may hold what these do not, as in a stream or for a detector. Then
-            constants are kept, and every category has an "(other)" level.
-    """
-
-    any_kind: bool = True
-    open_ended: bool = False
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,7 @@
 """Chooses the columns of a training table, and finds them again in another."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gsom.errors import InputError
@@ -11,6 +12,8 @@ from gsom.features.columns import Column, listed, place_of
 from gsom.features.encoder import Encoded, Encoder, Policy, reasons
 from gsom.features.kinds import as_numbers, table_decimal, typed
 from gsom.features.roles import HEAD_ROWS, has_id_name, identifies_rows, why_left_out
+
+_MOSTLY = 0.75
 
 
 def choose_features(
@@ -46,9 +49,11 @@ def learn(
     Without `flags` they are an array's, where a column of 0 and 1 is a number like any other.
     """
     codes = [
-        CODES[column.kind].learn(column, policy.open_ended) if flags else NumberCode(name=column.name)
+        CODES[column.kind].learn(column, policy) if flags else NumberCode(name=column.name)
         for column in columns
     ]
+    if sum(code.is_rare_flag for code in codes) > _MOSTLY * len(codes):  # as in baskets: they are the data
+        return learn(columns, replace(policy, segments=False), left_out, table, named)
     encoder = Encoder(codes, {name: left_out[name] for name in table if name in left_out}, table, named)
     return Encoded(encoder.encode(columns), encoder)
 

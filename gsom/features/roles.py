@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +15,23 @@ _NOTE_NAME = re.compile(r"(?i)(.*[ _.-])?(comment|note|remark)s?")
 _LONG_NUMBER = 10_000
 _FEWEST_ROWS_TO_JUDGE = 20
 _LONGEST_CYCLE = 60  # minutes, hours and months also count up and start again
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a model wants of its columns.
+
+    Attributes:
+        any_kind: False for a model of numbers alone, where True and False are 1 and 0.
+        open_ended: Whether later rows may hold what these do not, as in a stream or for a detector. Then
+            constants are kept, and every category has an "(other)" level.
+        segments: Whether the map is for clusters, which a rare flag must not make by itself. To a
+            classifier or a detector, such a flag may be all that matters.
+    """
+
+    any_kind: bool = True
+    open_ended: bool = False
+    segments: bool = True
 
 
 def has_id_name(name: str) -> bool:

@@ -14,12 +14,11 @@ from gsom.chunks import chunk_rows
 from gsom.distributed import ALONE, ProcessGroup
 from gsom.features.sparse import SparseRows
 from gsom.maps.metric import Metric
-from gsom.memory import free_bytes, on_disk, room_like, uploads
+from gsom.memory import fits, free_bytes, on_disk, room_like, uploads
 
 _CELLS_BESIDE_A_ROW = 24  # its match, and what the figures make of it
-_SHARE_OF_FREE_MEMORY = 0.4
 _ALWAYS_IN_MEMORY = 2**27  # bytes of results
-_SPARSE_SAMPLE_BYTES = 3 * 2**26  # once it is dense
+_SPARSE_SAMPLE_BYTES = 2**27  # once it is dense
 _MERGED_ROWS, _MERGED_CELLS = 2048, 2**18
 
 
@@ -155,10 +154,7 @@ def near(table: Tensor, device: torch.device) -> Tensor:
     """The table on `device` if it fits there with room to spare; else it is copied a chunk at a time."""
     if isinstance(table, SparseRows):
         return table
-    if device.type == "cuda" and not table.is_cuda:
-        fits = table.nbytes < _SHARE_OF_FREE_MEMORY * free_bytes(device)
-        return table.to(device) if fits else table
-    return table.to(device)
+    return table.to(device) if fits(table, device) else table
 
 
 def _is_dense_on_host(table: Tensor) -> bool:

@@ -30,6 +30,7 @@ def answers(
     model: Any,
     rows: Rows,
     n_clusters: int | None = None,
+    min_size: int | None = None,
     *,
     probabilities: bool = False,
     impute: bool = False,
@@ -42,7 +43,7 @@ def answers(
     for start in range(0, len(rows.features), step):
         some = slice(start, start + step)
         with matched_by_name():
-            columns = _places(model, rows.features[some], n_clusters, needs_map=impute)
+            columns = _places(model, rows.features[some], n_clusters, min_size, needs_map=impute)
             if hasattr(model, "predict_proba"):
                 _add_probabilities(columns, model, rows.features[some], probabilities)
             if impute:
@@ -52,16 +53,18 @@ def answers(
         yield columns
 
 
-def _places(model: Any, X: np.ndarray, n_clusters: int | None, needs_map: bool) -> dict[str, np.ndarray]:
-    if not (hasattr(getattr(model, "som_", model), "grid_") or needs_map or n_clusters):
+def _places(
+    model: Any, X: np.ndarray, n_clusters: int | None, min_size: int | None, needs_map: bool
+) -> dict[str, np.ndarray]:
+    if not (hasattr(getattr(model, "som_", model), "grid_") or needs_map or n_clusters or min_size):
         return {"cluster": model.predict(X)}
     som = map_of(model)
     neuron, distance, _ = som.match(X)
     row, col = np.divmod(neuron, som.grid_.cols)
-    cluster = som.clusters(n_clusters)
+    cluster = som.clusters(n_clusters, min_size)
     place = {"neuron": neuron, "row": row, "col": col, "cluster": cluster[neuron]}
     columns = {name: np.where(neuron >= 0, value, -1) for name, value in place.items()}
-    if names := som.cluster_names(n_clusters):
+    if names := som.cluster_names(n_clusters, min_size):
         named = [names.get(number, "") for number in range(cluster.max() + 1)]
         columns["cluster_name"] = np.array([*named, ""], object)[columns["cluster"]]
     return columns | {"distance": distance} | _verdicts(model, X, neuron >= 0)

@@ -39,7 +39,8 @@ class Plan:
 
 def training_rows(table: Table, choices: Choices, plan: Plan) -> Rows:
     """Every rank reads the whole table, so all of them encode it alike."""
-    policy = Policy(open_ended=plan.task == "anomaly")
+    anomaly = plan.task == "anomaly"
+    policy = Policy(open_ended=anomaly, segments=not (anomaly or choices.label))
     return rows_to_train(table, choices, policy, read_ids=False, totals=True)
 
 
