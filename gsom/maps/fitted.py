@@ -10,6 +10,7 @@ from torch import Tensor
 from gsom.errors import InputError
 from gsom.grid import Grid
 from gsom.kernels.search import Codebook
+from gsom.maps.fingerprint import fingerprint
 from gsom.maps.metric import Metric, checked
 from gsom.maps.sample import Sample
 
@@ -62,7 +63,14 @@ class FittedMap:
         won = self.mass > 0
         return Sample(self.means[won], torch.ones_like(self.mass[won]), self.mass[won])
 
+    def fingerprint(self) -> np.ndarray | None:
+        """Short hashes of a few training rows; None for a map that has seen none, or from an old file."""
+        if "fingerprint" not in self.derived and self.sample is not None:
+            self.derived["fingerprint"] = fingerprint(self.sample)
+        return self.derived.get("fingerprint")
+
     def __getstate__(self) -> dict[str, Any]:
+        self.fingerprint()  # while the sample is at hand
         return {**vars(self), "sample": None, "_ready": {}}  # a pickle holds no rows, and needs no GPU
 
     def to_tree(self) -> dict[str, Any]:
@@ -70,7 +78,7 @@ class FittedMap:
             name: getattr(self, name)
             for name in ("weights", "hits", "means", "thresholds", "rows_seen", "recent")
         }
-        return {**own, "grid": vars(self.grid), "space": self.metric.to_tree()}
+        return {**own, "grid": vars(self.grid), "space": self.metric.to_tree(), "seen": self.fingerprint()}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "FittedMap":
@@ -85,9 +93,11 @@ class FittedMap:
             rows_seen=int(tree["rows_seen"]),
             recent=None if tree.get("recent") is None else checked(tree, "recent", grid.size, features + 2),
         )
-        if tree["thresholds"] is None:
-            return fitted
-        thresholds = torch.tensor(tree["thresholds"], dtype=torch.float64).view(grid.size)
-        if not (thresholds >= 0).any():
-            raise InputError("all its neurons are dropped")
-        return replace(fitted, thresholds=thresholds)
+        if tree["thresholds"] is not None:
+            thresholds = torch.tensor(tree["thresholds"], dtype=torch.float64).view(grid.size)
+            if not (thresholds >= 0).any():
+                raise InputError("all its neurons are dropped")
+            fitted = replace(fitted, thresholds=thresholds)
+        if tree.get("seen") is not None:
+            fitted.derived["fingerprint"] = checked(tree, "seen", len(tree["seen"])).int().numpy()
+        return fitted

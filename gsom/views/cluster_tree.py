@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import leaves_list
 from sklearn.base import BaseEstimator
 
 from gsom.views import layers
-from gsom.views.raster import GROUP_COLOURS
+from gsom.views.colours import cluster_colours
 
 _PAST_THE_CUT, _MOST_BRANCHES = 5, 40
 _BORDER, _NO_BORDER = "#222222", "#aaaaaa"
@@ -70,7 +70,7 @@ def plot_cluster_tree(
         )
     main = [int(np.bincount(cluster, tree.mass * (branch == each)).argmax()) for each in order]
     rows = np.bincount(branch, som.hits_)[order]
-    colours = [GROUP_COLOURS[number % len(GROUP_COLOURS)] for number in main]
+    colours = [cluster_colours(number + 1)[number] for number in main]
     ax.scatter(x[:shown], range(shown), c=colours, zorder=3)
     ax.set_yticks(
         range(shown), [f"{number}: {size:,.0f} rows" for number, size in zip(main, rows, strict=True)]
