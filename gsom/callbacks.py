@@ -1,5 +1,6 @@
 """What a training loop tells the outside: one record an epoch, handed to listeners."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,10 +22,20 @@ class MapPicture:
 
 @dataclass(frozen=True)
 class Record:
-    """One epoch, generation or stretch of a stream.
+    """What a listener is told of one epoch, generation or stretch of a stream.
 
-    `picture` and `state`, which is all that it takes to resume from here, cost time. They are computed only
-    when called, and only hold during `Listener.record`.
+    `picture` and `state` cost time. They are computed only when called, and only during `Listener.record`.
+
+    Args:
+        step: Its number.
+        scalars: Its figures by name, such as "quantization_error" or "best".
+        picture: Gives the map's U-matrix and hits, if there is a map.
+        last: Whether the run ends here.
+        state: Gives all that it takes to resume from here, if the run can.
+
+    Examples:
+        >>> Record(3, {"best": 7.0}).scalars["best"]
+        7.0
     """
 
     step: int
@@ -35,13 +46,32 @@ class Record:
 
 
 class Listener:
-    """Follows a run. Subclasses override what they need."""
+    """Follows a fit or a search, given in its `listeners`. Subclasses override what they need.
+
+    Examples:
+        >>> from gsom import ga
+        >>> class Steps(Listener):
+        ...     def record(self, record):
+        ...         print(record.step, sorted(record.scalars))
+        >>> result = ga.evolve(ga.count_ones, ga.Bits(8), generations=2, listeners=[Steps()])
+        1 ['best', 'diversity', 'mean']
+        2 ['best', 'diversity', 'mean']
+    """
 
     def start(self, steps: int | None, settings: Mapping[str, object]) -> None:
-        """The run begins, and will take at most `steps` records (None: unknown)."""
+        """The run begins.
+
+        Args:
+            steps: The most records that will follow; None if that is not known.
+            settings: The run's settings by name.
+        """
 
     def record(self, record: Record) -> None:
-        """A step has ended."""
+        """A step has ended.
+
+        Args:
+            record: Its number and figures.
+        """
 
     def finish(self) -> None:
         """The run has ended, well or not."""
@@ -53,6 +83,26 @@ class Listener:
             model: The fitted estimator.
             partial: Whether it has learnt one batch, and more may follow at once.
         """
+
+
+class Resumable(Listener, ABC):
+    """A listener that keeps `Record.state`, so that an interrupted run can go on."""
+
+    @abstractmethod
+    def open(self, identity: dict[str, str], writing: bool) -> dict[str, Any] | None:
+        """Take up a run, before `start`.
+
+        Args:
+            identity: Its settings and data as text. The state of a run with others is refused.
+            writing: Whether this process is the one that saves.
+
+        Returns:
+            The saved state, with arrays for tensors, if there is one.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """The run is complete."""
 
 
 @contextmanager

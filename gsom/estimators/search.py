@@ -2,11 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection._search import BaseSearchCV
 
@@ -17,36 +19,66 @@ from gsom.errors import SettingError
 # A distribution with no end has infinite quantiles at 0 and 1.
 _OUTERMOST_QUANTILE = 1e-4
 
+_GENERATIONS = 8
+
 Candidate = tuple[float, ...]
+Score = str | Callable[..., float | Mapping[str, float]]
+
+
+class Distribution(Protocol):
+    def ppf(self, quantile: float, /) -> object: ...
+
+
+class Splitter(Protocol):
+    def split(self, *arguments: Any, **options: Any) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
 
 
 class GeneticSearchCV(BaseSearchCV):
     """Breeds settings for a map, a network or a pipeline, with the cross-validated score as fitness.
 
-    It has the attributes and methods of scikit-learn's `RandomizedSearchCV`, and `history_`: the best score
-    after each generation. A candidate that comes up again is not fitted again.
+    It has the attributes and methods of scikit-learn's `RandomizedSearchCV`. A candidate that comes up again
+    is not fitted again, and all are judged on the same folds.
 
     Args:
+        estimator: The estimator whose settings are searched.
         param_distributions: For each setting a list of choices, best given in order, or a SciPy
             distribution such as `loguniform(0.01, 1)`.
-        population, generations: At most their product of candidates is tried.
+        population: Candidates in a generation.
+        generations: The most generations. None: 8, or no limit if `patience` is given.
         patience: Stop after this many generations with no better score.
-        scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score, return_train_score: As in
-            scikit-learn. With several scores, `refit` names the one to breed for.
+        scoring: A score's name or function, or several. None: the estimator's `score`.
+        n_jobs: Fits that run at once.
+        refit: Whether to fit the best candidate on all rows. With several scores, the one to breed for.
+        cv: The number of folds, a splitter, or pairs of training and test rows. None: 5 folds.
+        verbose: How much scikit-learn prints.
+        pre_dispatch: How many fits are handed to the workers ahead.
+        error_score: The score of a fit that fails, or "raise".
+        return_train_score: Whether `cv_results_` also has the scores on the training folds.
+        random_state: The seed of the search. None takes a fresh one.
+
+    Attributes:
+        history_: `(generations,)`: the best score after each generation.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> search = GeneticSearchCV(DecisionTreeClassifier(), {"max_depth": [1, 3]}, cv=2)
+        >>> search.fit(*load_iris(return_X_y=True)).best_params_
+        {'max_depth': 3}
     """
 
     def __init__(
         self,
-        estimator: Any,
-        param_distributions: Mapping[str, Any],
+        estimator: BaseEstimator,
+        param_distributions: Mapping[str, Sequence[object] | np.ndarray | Distribution],
         *,
         population: int = 12,
-        generations: int = 8,
+        generations: int | None = None,
         patience: int | None = None,
-        scoring: Any = None,
+        scoring: Score | Sequence[str] | Mapping[str, Score] | None = None,
         n_jobs: int | None = None,
-        refit: Any = True,
-        cv: Any = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        cv: int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
         verbose: int = 0,
         pre_dispatch: int | str = "2*n_jobs",
         error_score: float | str = np.nan,
@@ -96,13 +128,15 @@ class GeneticSearchCV(BaseSearchCV):
             candidates = [tuple(map(_code, space.values(), row)) for row in quantiles.tolist()]
             if new := [candidate for candidate in dict.fromkeys(candidates) if candidate not in scores]:
                 scores.update(zip(new, evaluate(new), strict=True))
-            return torch.tensor([scores[candidate] for candidate in candidates], dtype=torch.float64)
+            return torch.tensor(
+                [scores[candidate] for candidate in candidates], dtype=torch.float64, device="cpu"
+            )
 
         result = ga.evolve(
             fitness,
             ga.Reals(len(space), _OUTERMOST_QUANTILE, 1 - _OUTERMOST_QUANTILE, dtype=torch.float64),
             population=self.population,
-            generations=self.generations,
+            generations=_GENERATIONS if self.generations is self.patience is None else self.generations,
             patience=self.patience,
             tournament_size=3,
             mutation_scale=(0.02, 0.3),

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from gsom.kernels.backends import run
-from gsom.kernels.breeding.torch_backend import WORD_BITS
+from gsom.kernels import breeding
 
 Shape = tuple[int, ...]
 Sigma = float | tuple[float, float]
@@ -42,11 +41,14 @@ class RandomStreams:
         """A stream for one `purpose` in this generation."""
         return self._seeded(purpose, self.generation)
 
-    def deal(self, draw: Callable[..., Tensor], shape: Shape, *arguments: Any) -> Tensor:
-        """This generation's table from `draw`, whose arguments must be the same throughout the run."""
-        block, place = divmod(self.generation, self._block)
+    def deal(self, draw: Callable[..., Tensor], shape: Shape, *arguments: Any, blocks: int = 1) -> Tensor:
+        """This generation's table from `draw`, whose arguments must be the same throughout the run.
+
+        A small table that takes many calls to draw is best drawn for several `blocks` at once.
+        """
+        block, place = divmod(self.generation, self._block * blocks)
         if draw not in self._tables or self._tables[draw][0] != block:
-            tables = draw((self._block, *shape), *arguments, self._seeded(draw.__name__, block))
+            tables = draw((self._block * blocks, *shape), *arguments, self._seeded(draw.__name__, block))
             self._tables[draw] = block, tables.unbind()
         return self._tables[draw][1][place]
 
@@ -73,7 +75,7 @@ def words(shape: Shape, generator: Generator) -> Tensor:
 
 def masks(shape: Shape, genes: int, generator: Generator) -> Tensor:
     """`(*shape, n)` int32 words with a random bit for each of `genes`."""
-    return words((*shape, math.ceil(genes / (2 * WORD_BITS))), generator).view(torch.int32)
+    return words((*shape, math.ceil(genes / (2 * breeding.WORD_BITS))), generator).view(torch.int32)
 
 
 def cuts(shape: Shape, genes: int, points: int, generator: Generator) -> Tensor:
@@ -86,6 +88,65 @@ def cuts(shape: Shape, genes: int, points: int, generator: Generator) -> Tensor:
         cut = integers((*shape, 1), 1, highest + 1, generator)
         chosen = torch.cat([chosen, cut.masked_fill_((chosen == cut).any(-1, keepdim=True), highest)], -1)
     return chosen.sort(-1).values if later else chosen
+
+
+def chances(shape: Shape, probability: float, generator: Generator) -> Tensor:
+    """True with this `probability`."""
+    return reals(shape, 0, 1, torch.float32, generator) < probability
+
+
+def two_different(shape: Shape, count: int, generator: Generator) -> Tensor:
+    """`(*shape, 2)` different numbers below `count`, or two zeros if there is only one."""
+    first = integers(shape, 0, count, generator)
+    return torch.stack([first, (first + integers(shape, 1, max(count, 2), generator)) % count], -1)
+
+
+def stretches(shape: Shape, genes: int, rate: float, generator: Generator) -> Tensor:
+    """`(*shape, 2)`: the start and stop of at least one gene with probability `rate`, and else of all."""
+    start, stop = two_different(shape, genes + 1, generator).aminmax(dim=-1)
+    partly = chances(shape, rate, generator)
+    return torch.stack([start * partly, stop.where(partly, genes)], -1)
+
+
+def moves(shape: Shape, genes: int, shares: tuple[float, float, float], generator: Generator) -> Tensor:
+    """`(*shape, 4)` for `breeding.rearrange`: inversions, shifts and swaps in these `shares`; else none."""
+    start, last = two_different(shape, genes, generator).aminmax(dim=-1)
+    kind, size, side = reals((3, *shape), 0, 1, torch.float64, generator)
+    length = (last - start + 1) * (kind < sum(shares) * (genes > 1))
+    # The piece that is shifted is mostly short, and goes either way.
+    piece = (length**size).long().minimum(length - 1)
+    head = torch.where(side < 0.5, piece, length - piece)
+    ends = torch.stack([head, length - head], -1).masked_fill_((kind >= shares[0] + shares[1])[..., None], 1)
+    ends *= ((kind >= shares[0]) & (length > 0))[..., None]
+    return torch.cat([torch.stack([start, start + length], -1), ends], -1)
+
+
+def spreads(shape: Shape, eta: float, dtype: torch.dtype, generator: Generator) -> Tensor:
+    """Simulated binary crossover: how far a gene goes towards the mate's. Half stay, and a quarter swap."""
+    share, choice = reals((2, *shape), 0, 1, dtype, generator)
+    # Far cheaper than torch.where: 1 for the genes that swap, -1 for those that do not, and 0 if they stay.
+    crossed = choice.add(0.5).floor_()
+    side = choice.sub_(0.75).sign_()
+    outwards = share.sub_(0.5).sign()
+    factor = share.abs_().mul_(2).clamp_min_(1e-7).log_().mul_(outwards).div_(eta + 1).exp_()
+    return factor.mul_(side).add_(1).mul_(crossed).div_(2)
+
+
+def scales(shape: Shape, low: float, high: float, dtype: torch.dtype, generator: Generator) -> Tensor:
+    """Differential evolution's F, `(*shape, 1)`: one for each child."""
+    return reals((*shape, 1), low, high, dtype, generator)
+
+
+def donated(shape: Shape, genes: int, rate: float, generator: Generator) -> Tensor:
+    """`(*shape, genes)`: True with probability `rate`, and for at least one gene."""
+    return chances((*shape, genes), rate, generator).scatter_(
+        -1, integers((*shape, 1), 0, genes, generator), True
+    )
+
+
+def strides(shape: Shape, generator: Generator) -> Tensor:
+    """float64 between -1 and 1: the direction of a whole-number step, and its size on a log scale."""
+    return reals(shape, -1, 1, torch.float64, generator)
 
 
 def most_sites(length: int, rate: float) -> int:
@@ -114,7 +175,7 @@ def steps(shape: Shape, sigma: Sigma, dtype: torch.dtype, generator: Generator) 
 def _uniform(shape: Shape, low: float, high: float, dtype: torch.dtype, generator: Generator) -> Tensor:
     table = torch.empty(shape, dtype=dtype, device=generator.device)
     if table.is_cpu and table.numel() >= _LEAST_FOR_KERNEL and table.itemsize >= 4:
-        run("breeding", "fill", table.device, table, int(words((), generator)), float(low), float(high - low))
+        breeding.fill(table, int(words((), generator)), float(low), float(high - low))
         return table
     if table.is_floating_point():
         return table.uniform_(low, high, generator=generator)

@@ -7,35 +7,82 @@ from torch import Generator, Tensor
 
 from gsom.errors import InputError, require_count
 from gsom.ga import draws
-from gsom.kernels.backends import run
+from gsom.ga.encodings.base import as_tensor
+from gsom.kernels import breeding
+from gsom.types import Values
 
 
-def roulette_probabilities(fitness: Tensor) -> Tensor:
-    """Each chromosome's share of the wheel, `(..., population)` float64: its fitness over the sum.
+def roulette_probabilities(fitness: Values) -> Tensor:
+    """Give each chromosome's share of the roulette wheel: its fitness over the sum.
 
     If some fitness is negative, all are first raised until the lowest is zero. NaN and -inf get no share,
     and +inf takes the whole wheel. Where that leaves nothing to go by, shares are equal.
 
-    >>> roulette_probabilities(torch.tensor([1.0, 3.0, float("nan")])).tolist()
-    [0.25, 0.75, 0.0]
+    Args:
+        fitness: `(..., population)`. Higher is better.
+
+    Returns:
+        `(..., population)` float64 shares.
+
+    Examples:
+        >>> roulette_probabilities(torch.tensor([1.0, 3.0, float("nan")])).tolist()
+        [0.25, 0.75, 0.0]
     """
-    slots = _slots(torch.as_tensor(fitness, dtype=torch.float64))
+    slots = _slots(as_tensor(fitness, "fitness").double())
     return slots / slots.sum(-1, keepdim=True)
 
 
 def spin_wheel(fitness: Tensor, spins: Tensor) -> Tensor:
-    """Where `spins`, `(..., count)` in [0, 1), stop on the wheel of `roulette_probabilities`."""
+    """Find where given spins stop on the wheel of `roulette_probabilities`.
+
+    Args:
+        fitness: `(..., population)`. Higher is better.
+        spins: `(..., count)` in [0, 1).
+
+    Returns:
+        `(..., count)` indices into the population.
+
+    Examples:
+        >>> spin_wheel(torch.tensor([1.0, 3.0]), torch.tensor([0.2, 0.3]))
+        tensor([0, 1])
+    """
     edges = _slots(fitness.double()).cumsum(-1)
     return torch.searchsorted(edges, spins * edges[..., -1:], right=True)
 
 
 def roulette(fitness: Tensor, count: int, *, generator: Generator) -> Tensor:
-    """`count` independent spins of the wheel."""
+    """Choose parents by independent spins of the wheel of `roulette_probabilities`.
+
+    Args:
+        fitness: `(..., population)`. Higher is better.
+        count: How many parents to choose.
+        generator: The source of random numbers, on the tensors' device.
+
+    Returns:
+        `(..., count)` indices into the population.
+
+    Examples:
+        >>> roulette(torch.tensor([0.0, 5.0, 0.0]), 2, generator=torch.Generator())
+        tensor([1, 1])
+    """
     return spin_wheel(fitness, _spins(fitness, count, generator))
 
 
 def stochastic_universal(fitness: Tensor, count: int, *, generator: Generator) -> Tensor:
-    """One spin with `count` evenly spaced pointers, so each chromosome gets its share to within one."""
+    """Choose parents by one spin with evenly spaced pointers, so each gets its share to within one.
+
+    Args:
+        fitness: `(..., population)`. Higher is better.
+        count: How many parents to choose.
+        generator: The source of random numbers, on the tensors' device.
+
+    Returns:
+        `(..., count)` indices into the population.
+
+    Examples:
+        >>> stochastic_universal(torch.tensor([1.0, 3.0]), 8, generator=torch.Generator()).bincount()
+        tensor([2, 6])
+    """
     # Shuffled, or a chromosome's mate would follow from its place.
     pointers = _spins(fitness, count, generator).argsort(dim=-1, stable=True)
     spins = (pointers + _spins(fitness, 1, generator)) / count
@@ -43,7 +90,22 @@ def stochastic_universal(fitness: Tensor, count: int, *, generator: Generator) -
 
 
 def rank(fitness: Tensor, count: int, *, generator: Generator) -> Tensor:
-    """A wheel with slots 1, 3, 5, ... from worst to best. Ties share alike; NaN and -inf get no slot."""
+    """Choose parents on a wheel with slots 1, 3, 5, ... from worst to best.
+
+    Ties share alike; NaN and -inf get no slot.
+
+    Args:
+        fitness: `(..., population)`. Higher is better.
+        count: How many parents to choose.
+        generator: The source of random numbers, on the tensors' device.
+
+    Returns:
+        `(..., count)` indices into the population.
+
+    Examples:
+        >>> rank(torch.tensor([float("nan"), -7.0]), 2, generator=torch.Generator())
+        tensor([1, 1])
+    """
     scores = comparable(fitness)
     ordered = scores.sort(-1).values
     slots = torch.searchsorted(ordered, scores) + torch.searchsorted(ordered, scores, right=True)
@@ -51,13 +113,27 @@ def rank(fitness: Tensor, count: int, *, generator: Generator) -> Tensor:
 
 
 def tournament(fitness: Tensor, count: int, *, size: int = 2, generator: Generator) -> Tensor:
-    """The winners of `count` contests, each among `size` chromosomes drawn with replacement."""
+    """Choose the winners of contests among chromosomes drawn with replacement.
+
+    Args:
+        fitness: `(..., population)`. Higher is better.
+        count: How many parents to choose.
+        size: Contestants in each.
+        generator: The source of random numbers, on the tensors' device.
+
+    Returns:
+        `(..., count)` indices into the population.
+
+    Examples:
+        >>> tournament(torch.tensor([1.0, 9.0, 4.0]), 2, size=50, generator=torch.Generator())
+        tensor([1, 1])
+    """
     require_count("count", count, 0)
     require_count("size", size)
     scores = comparable(fitness)
     flat = scores.view(-1, scores.shape[-1])
     contestants = draws.integers((len(flat), count, size), 0, flat.shape[1], generator)
-    return run("breeding", "winners", flat.device, flat, contestants).view(*scores.shape[:-1], count)
+    return breeding.winners(flat, contestants).view(*scores.shape[:-1], count)
 
 
 def comparable(fitness: Tensor) -> Tensor:

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from gsom.errors import SettingError, require_count, require_number
 from gsom.ga.tracker import Tracker
 
+_GENERATIONS = 400
+# A target with no other rule may be out of reach. The run gives up after this many generations with no gain.
+STALL = 10_000
+
 
 @dataclass
 class Stopping:
     """The rules of `evolve`, which describes them. The clock starts when this is made."""
 
-    generations: int
+    generations: int | None
     population: int
     target: float | None
     patience: int | None
@@ -23,7 +27,13 @@ class Stopping:
     _began: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
-        require_count("generations", self.generations)
+        self._endless = (self.generations, self.patience, self.max_evaluations, self.max_seconds) == (
+            None,
+        ) * 4
+        if self._endless and self.target is None:
+            self.generations, self._endless = _GENERATIONS, False
+        if self.generations is not None:
+            require_count("generations", self.generations)
         require_count("check_every", self.check_every)
         require_number("tolerance", self.tolerance)
         if self.target is not None:
@@ -32,29 +42,31 @@ class Stopping:
             require_count("patience", self.patience)
         elif self.tolerance:
             raise SettingError("tolerance has no effect without patience")
+        limits = [] if self.generations is None else [self.generations]
         if self.max_evaluations is not None:
             require_count("max_evaluations", self.max_evaluations, self.population)
+            limits.append(self.max_evaluations // self.population)
         if self.max_seconds is not None:
             require_number("max_seconds", self.max_seconds, exclusive=True)
-
-    @property
-    def last_generation(self) -> int:
-        if self.max_evaluations is None:
-            return self.generations
-        return min(self.generations, self.max_evaluations // self.population)
+        self.last_generation = min(limits, default=None)
 
     def reason(self, tracker: Tracker) -> str | None:
         """Why to stop now, if at all. Only `target` and `patience` read from the device."""
-        spent = tracker.generations >= self.last_generation
-        if spent or tracker.generations % self.check_every == 0:
-            if self.target is not None and (tracker.best() >= self.target).all():
+        done = tracker.generations
+        spent = self.last_generation is not None and done >= self.last_generation
+        if spent or done % self.check_every == 0:
+            if self.target is not None and tracker.has_reached(self.target, self.check_every):
                 return "target"
-            if self.patience is not None and tracker.generations > self.patience:
-                gain = tracker.best() - tracker.best(self.patience)
-                if not (gain > self.tolerance).any():
-                    return "patience"
+            if (
+                self.patience
+                and done > self.patience
+                and not tracker.has_gained(self.patience, self.tolerance)
+            ):
+                return "patience"
         if spent:
-            return "generations" if tracker.generations >= self.generations else "max_evaluations"
+            return "generations" if done >= (self.generations or math.inf) else "max_evaluations"
+        if self._endless and done > STALL and done % 100 == 0 and not tracker.has_gained(STALL, 0):
+            return "stalled"
         if self.max_seconds is not None and time.perf_counter() - self._began >= self.max_seconds:
             return "max_seconds"
         return None

@@ -1,32 +1,55 @@
-"""The listener that lets a fit go on after it was stopped."""
+"""The listener that lets a fit or a search go on after it was stopped."""
 
 import time
 from pathlib import Path
 from typing import Any
 
-from gsom.callbacks import Listener, Record
-from gsom.errors import ModelFileError
+from gsom.callbacks import Record, Resumable
+from gsom.errors import ModelFileError, require_flag
 from gsom.io.atomic import PathLike, require_writable
 from gsom.io.model_file import read_model, write_model
 
-_SHARE_OF_THE_RUN = 0.1  # epochs are skipped while writing would take more
+_SHARE_OF_THE_RUN = 0.1  # steps are skipped while writing would take more
 
 
-class Checkpoint(Listener):
-    """Keeps the state of a fit in the file `path`. If it is there at the start, the fit goes on from it.
+class Checkpoint(Resumable):
+    """Keeps the state of a map's fit or of a `gsom.ga.evolve` search in a file.
+
+    If the file is there at the start, the run goes on from it, to the result of an unbroken run. That of a
+    run with other settings or data is refused. Writing takes at most a tenth of the run's time.
 
     Args:
+        path: The file. It is replaced in one step, so a kill leaves it whole.
         resume: False starts afresh, whatever the file holds.
-        keep: True leaves the file when the fit ends, for a caller who has yet to save the model.
+        keep: True leaves the file when the run ends: for a caller who has yet to save the result, or
+            to give a search a larger budget later.
         note: Plain values to store with the state.
+
+    Examples:
+        >>> import tempfile
+        >>> from gsom import ga
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     listeners = [Checkpoint(f"{folder}/search.checkpoint", keep=True)]
+        ...     start = ga.evolve(ga.count_ones, ga.Bits(99), generations=5, listeners=listeners)
+        ...     later = ga.evolve(ga.count_ones, ga.Bits(99), generations=9, listeners=listeners)
+        >>> later.history["mean"][:5].equal(start.history["mean"])
+        True
     """
 
-    def __init__(self, path: PathLike, *, resume: bool = True, keep: bool = False, note: Any = None) -> None:
+    def __init__(
+        self, path: PathLike, *, resume: bool = True, keep: bool = False, note: object = None
+    ) -> None:
+        require_flag("resume", resume)
+        require_flag("keep", keep)
         self.path, self.resume, self.keep, self.note = Path(path), resume, keep, note
         self._identity: dict[str, str] | None = None
 
     def read(self) -> dict[str, Any] | None:
-        """What there is to resume: its "identity", "note" and "state"."""
+        """Look into the file.
+
+        Returns:
+            Its "identity", "note" and "state", or None if there is nothing to resume.
+        """
         if not (self.resume and self.path.exists()):
             return None
         tree = read_model(self.path)
@@ -35,7 +58,6 @@ class Checkpoint(Listener):
         return tree
 
     def open(self, identity: dict[str, str], writing: bool) -> dict[str, Any] | None:
-        """Take up the run that `identity` describes, and give its saved state if there is one."""
         self._identity, self._next_write = identity if writing else None, 0.0
         if writing:
             require_writable(self.path)
@@ -50,11 +72,12 @@ class Checkpoint(Listener):
 
     def record(self, record: Record) -> None:
         began = time.perf_counter()
-        if record.state is not None and self._identity is not None and began >= self._next_write:
+        if record.state is None or self._identity is None:
+            return
+        if began >= self._next_write or (record.last and self.keep):
             write_model(self.path, {"identity": self._identity, "note": self.note, "state": record.state()})
             self._next_write = began + (time.perf_counter() - began) / _SHARE_OF_THE_RUN
 
     def close(self) -> None:
-        """The fit is complete."""
         if self._identity is not None and not self.keep:
             self.path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Genetic start and gradient finish for any module, and the textbook's learning rules."""
+"""Genetic start and gradient finish for any module, and the classic learning rules."""
 
 from gsom.networks.genome import Genome
 from gsom.networks.hybrid import Training, genetic_start, gradient_finish, train

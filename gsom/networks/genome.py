@@ -15,7 +15,19 @@ Inputs = Tensor | tuple[Tensor, ...]
 
 
 class Genome:
-    """Lays the weights of `module` end to end. Frozen ones are left out, and tied ones appear once."""
+    """A network's weights laid end to end. Frozen ones are left out, and tied ones appear once.
+
+    Args:
+        module: The network.
+
+    Attributes:
+        genes: How many trainable weights it has.
+
+    Examples:
+        >>> genome = Genome(nn.Linear(2, 1))
+        >>> genome.losses(torch.eye(3), nn.L1Loss(), torch.tensor([[5.0, 7.0]]), torch.zeros(1, 1))
+        tensor([5., 7., 1.])
+    """
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -31,17 +43,35 @@ class Genome:
         self._batched = True
 
     def read(self) -> Tensor:
-        """The module's present weights, `(genes,)`."""
+        """Give the module's present weights.
+
+        Returns:
+            `(genes,)`.
+        """
         return torch.cat([value.detach().flatten() for value in self.parameters.values()])
 
     @torch.no_grad()
     def write(self, chromosome: Tensor) -> None:
-        """Copy `chromosome`, `(genes,)`, into the module."""
+        """Copy weights into the module.
+
+        Args:
+            chromosome: `(genes,)`.
+        """
         for name, value in self._split(chromosome).items():
             self.parameters[name].copy_(value)
 
     def losses(self, chromosomes: Tensor, loss: Loss, inputs: Inputs, targets: Tensor) -> Tensor:
-        """The mean loss, `(...)`, of each of `chromosomes`, `(..., genes)`, with the module in eval mode."""
+        """Score many sets of weights in one forward pass, with the module in eval mode.
+
+        Args:
+            chromosomes: `(..., genes)`.
+            loss: A function of the module's output and `targets`.
+            inputs: What the module takes; a tuple is passed as several arguments.
+            targets: What the loss compares the output with.
+
+        Returns:
+            `(...)`: the mean loss of each.
+        """
 
         def one_loss(weights: dict[str, Tensor]) -> Tensor:
             return loss(functional_call(self.module, weights, inputs), targets).mean()

@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor, nn
 
 from gsom import ga
 from gsom.devices import Seed, make_generator
-from gsom.errors import InputError, require_count, require_number
+from gsom.errors import InputError, SettingError, require_count, require_number
 from gsom.networks.genome import Genome, Inputs, Loss, as_arguments, in_mode
+from gsom.networks.options import STOPPING_RULES, SearchOptions, StartOptions
+from gsom.types import Values
 
 MakeOptimizer = Callable[..., torch.optim.Optimizer]
 
@@ -20,13 +22,25 @@ MakeOptimizer = Callable[..., torch.optim.Optimizer]
 _MOST_ACTIVATIONS = 2**26
 # The first generation's layers are this many times as wide in spread as 1 / sqrt(fan-in).
 _GAINS = (0.5, 4.0)
-# The textbook's bound. A wider one does not widen the first generation or the mutations.
+# The default bound. A wider one does not widen the first generation or the mutations.
 _REACH = 10.0
+_GENERATIONS = 20
 
 
 @dataclass(frozen=True)
 class Training:
-    """What `train` did: the genetic `start`, whose fitness is minus the loss, and the finish's `losses`."""
+    """What `train` did.
+
+    Args:
+        start: The result of the genetic start, whose fitness is minus the loss.
+        losses: `(steps + 1,)`: the loss before each step of the gradient finish, and after the last.
+
+    Examples:
+        >>> rows = torch.tensor([[0.0], [1.0]])
+        >>> training = train(nn.Linear(1, 1), nn.MSELoss(), rows, 2 * rows, steps=10)
+        >>> training.start.generations, training.losses.shape
+        (20, torch.Size([11]))
+    """
 
     start: ga.Result
     losses: Tensor
@@ -43,14 +57,37 @@ def train(
     learning_rate: float = 0.01,
     optimizer: MakeOptimizer = torch.optim.Adam,
     random_state: Seed = 0,
-    **options: Any,
+    **options: Unpack[StartOptions],
 ) -> Training:
-    """`genetic_start` with `options`, then `gradient_finish`. The module's weights change in place."""
+    """Train a network by `genetic_start` and then `gradient_finish`. A failed run leaves it as it was.
+
+    Args:
+        module: The network. Its trainable weights change in place, on its own device.
+        loss: A function of the module's output and `targets`, such as `nn.MSELoss()`. Its mean is lowered.
+        inputs: What the module takes; a tuple is passed as several arguments.
+        targets: What the loss compares the output with.
+        bound: Every weight stays within `[-bound, bound]`.
+        steps: Steps of the optimizer, each on all rows.
+        learning_rate: The optimizer's `lr`.
+        optimizer: Called with the weights and `lr`.
+        random_state: The seed of both stages. None takes a fresh one.
+        **options: Settings of `genetic_start`.
+
+    Returns:
+        The result of the genetic start, and the losses of the finish.
+
+    Examples:
+        >>> rows, line = torch.tensor([[0.0], [1.0]]), nn.Linear(1, 1)
+        >>> training = train(line, nn.MSELoss(), rows, 2 * rows, steps=100)
+        >>> line.weight.detach().round()
+        tensor([[2.]])
+    """
     require_count("steps", steps, 0)
     require_number("learning_rate", learning_rate, exclusive=True)
-    shared: dict[str, Any] = {"bound": bound, "random_state": random_state}
     with _restored_on_failure(module):
-        start = genetic_start(module, loss, inputs, targets, **shared, **options)
+        start = genetic_start(
+            module, loss, inputs, targets, bound=bound, random_state=random_state, **options
+        )
         losses = gradient_finish(
             module,
             loss,
@@ -59,7 +96,8 @@ def train(
             steps=steps,
             learning_rate=learning_rate,
             optimizer=optimizer,
-            **shared,
+            bound=bound,
+            random_state=random_state,
         )
     return Training(start, losses)
 
@@ -73,30 +111,53 @@ def genetic_start(
     *,
     bound: float = 10.0,
     population: int = 64,
-    generations: int = 20,
-    initial: Any = None,
+    generations: int | None = None,
+    initial: Values | None = None,
     batch_size: int | None = None,
     random_state: Seed = 0,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> ga.Result:
-    """Evolve the trainable weights of `module` within `[-bound, bound]`, and load the best into it.
+    """Evolve a network's weights, with minus the loss as fitness, and load the best into it.
 
-    Fitness is minus `loss(module(inputs), targets)`; a tuple of `inputs` is passed as several arguments.
-    Unless `initial` is given, the first generation is the module's own weights and random ones.
-    `batch_size` chromosomes share a forward pass: by default all, memory permitting.
-    Other `options` go to `gsom.ga.evolve`.
+    Args:
+        module: The network. Its trainable weights change in place, on its own device.
+        loss: A function of the module's output and `targets`, such as `nn.MSELoss()`. Its mean is lowered.
+        inputs: What the module takes; a tuple is passed as several arguments.
+        targets: What the loss compares the output with.
+        bound: Every weight stays within `[-bound, bound]`.
+        population: Chromosomes in a generation.
+        generations: The most to score. None: 20, unless another setting says when to stop.
+        initial: `(count, weights)`, the first generation. None: the module's own weights and random ones.
+        batch_size: Chromosomes that share a forward pass. None: all, memory permitting.
+        random_state: The seed. None takes a fresh one.
+        **options: Other settings of `gsom.ga.evolve`, but for several objectives.
+
+    Returns:
+        The result of the search.
+
+    Examples:
+        >>> rows, line = torch.tensor([[0.0], [1.0]]), nn.Linear(1, 1)
+        >>> start = genetic_start(line, nn.L1Loss(), rows, 2 * rows, target=-0.01)
+        >>> line.weight.detach().round()
+        tensor([[2.]])
     """
     require_number("bound", bound, exclusive=True)
     require_count("population", population, 2)
+    if unknown := sorted(set(options) - set(SearchOptions.__annotations__)):
+        raise SettingError(f"genetic_start has no setting {', '.join(unknown)}")
+    if generations is None and all(options.get(rule) is None for rule in STOPPING_RULES):
+        generations = _GENERATIONS
     genome = Genome(module)
     own = genome.read()
     encoding = ga.Reals(genome.genes, -bound, bound, dtype=torch.promote_types(own.dtype, torch.float32))
     generator = make_generator(random_state, own.device)
     seed = int(torch.randint(2**62, (), generator=generator, device=own.device))
     reach = min(bound, _REACH)
-    tuned = {"tournament_size": 4, "mutation_scale": (0.003 * reach / bound, 0.5 * reach / bound)}
+    tuned: dict[str, Any] = {"device": own.device}
+    if options.get("crossover") != "differential":
+        tuned |= {"tournament_size": 4, "mutation_scale": (0.003 * reach / bound, 0.5 * reach / bound)}
     if initial is None:
-        initial = encoding.clamp(_first_generation(genome, population, reach, generator).to(encoding.dtype))
+        initial = encoding.repair(_first_generation(genome, population, reach, generator).to(encoding.dtype))
     if batch_size is None:
         batch_size = max(1, _MOST_ACTIVATIONS // _activations(genome, inputs))
     result = ga.evolve(
@@ -107,13 +168,14 @@ def genetic_start(
         initial=initial,
         batch_size=batch_size,
         random_state=seed,
-        **{"device": own.device, **tuned, **options},
+        **{**tuned, **options},
     )
     if not result.best_fitness.max().isfinite():
         raise InputError(
             "the loss is NaN or infinite for every chromosome; look for missing values in the data"
         )
-    genome.write(result.best.reshape(-1, genome.genes)[result.best_fitness.argmax()])
+    fitness = result.best_fitness.where(result.feasible | ~result.feasible.any(), -math.inf)
+    genome.write(result.best.reshape(-1, genome.genes)[fitness.argmax()])
     return result
 
 
@@ -129,10 +191,27 @@ def gradient_finish(
     optimizer: MakeOptimizer = torch.optim.Adam,
     random_state: Seed = 0,
 ) -> Tensor:
-    """Backpropagate on all rows, keeping weights within `bound`. Returns the loss before each step and last.
+    """Backpropagate on all rows, and leave the network with the weights that had the lowest loss.
 
-    The module is left with the weights of the lowest of these `(steps + 1,)` losses. `optimizer` is called
-    with the weights and `lr`. Dropout draws from `random_state`, and the global generator is left as it was.
+    Args:
+        module: The network. Its trainable weights change in place, on its own device.
+        loss: A function of the module's output and `targets`, such as `nn.MSELoss()`. Its mean is lowered.
+        inputs: What the module takes; a tuple is passed as several arguments.
+        targets: What the loss compares the output with.
+        steps: Steps of the optimizer, each on all rows.
+        learning_rate: The optimizer's `lr`.
+        bound: Every weight stays within `[-bound, bound]`.
+        optimizer: Called with the weights and `lr`.
+        random_state: The seed of dropout. The global generator is left as it was.
+
+    Returns:
+        `(steps + 1,)`: the loss before each step, and after the last.
+
+    Examples:
+        >>> rows, line = torch.tensor([[0.0], [1.0]]), nn.Linear(1, 1)
+        >>> losses = gradient_finish(line, nn.MSELoss(), rows, 2 * rows, steps=5)
+        >>> bool(losses[-1] < losses[0])
+        True
     """
     require_count("steps", steps, 0)
     require_number("learning_rate", learning_rate, exclusive=True)

@@ -1,4 +1,4 @@
-"""The textbook's learning rules, each as one step that returns new weights.
+"""The classic learning rules, each as one step that returns new weights.
 
 Weights are `(..., inputs, outputs)`, and leading dimensions are independent networks. A step takes rows
 `(..., rows, inputs)` and applies the mean of their updates, so one row gives the rule as it is printed.
@@ -10,7 +10,21 @@ from gsom.errors import InputError, require_number
 
 
 def perceptron_output(weights: Tensor, thresholds: Tensor, inputs: Tensor) -> Tensor:
-    """`(..., rows, outputs)`: 1 where the weighted sum is above the threshold, `(..., outputs)`, else 0."""
+    """Give a perceptron's answers.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        thresholds: `(..., outputs)`.
+        inputs: `(..., rows, inputs)`.
+
+    Returns:
+        `(..., rows, outputs)`: 1 where the weighted sum is above the threshold, and else 0.
+
+    Examples:
+        >>> import torch
+        >>> perceptron_output(torch.ones(2, 1), torch.tensor([1.5]), torch.tensor([[1, 0], [1, 1]])).flatten()
+        tensor([0., 1.])
+    """
     net = _net(weights, inputs)
     return (net > thresholds.unsqueeze(-2)).to(net.dtype)
 
@@ -18,7 +32,23 @@ def perceptron_output(weights: Tensor, thresholds: Tensor, inputs: Tensor) -> Te
 def perceptron_step(
     weights: Tensor, thresholds: Tensor, inputs: Tensor, targets: Tensor, *, rate: float = 1.0
 ) -> tuple[Tensor, Tensor]:
-    """New weights and thresholds: Δw = rate·x·error and ΔQ = -rate·error, for `targets` of 0 and 1."""
+    """Take a step of the perceptron rule: Δw = rate·x·error, and for the threshold ΔQ = -rate·error.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        thresholds: `(..., outputs)`.
+        inputs: `(..., rows, inputs)`. The mean of the rows' updates is applied.
+        targets: `(..., rows, outputs)` of 0 and 1.
+        rate: The learning rate.
+
+    Returns:
+        The new weights and thresholds.
+
+    Examples:
+        >>> import torch
+        >>> perceptron_step(torch.zeros(1, 1), torch.zeros(1), torch.tensor([[2]]), torch.tensor([[1]]))
+        (tensor([[2.]]), tensor([-1.]))
+    """
     require_number("rate", rate)
     outputs = perceptron_output(weights, thresholds, inputs)
     errors = _as_outputs("targets", targets, weights, inputs) - outputs
@@ -26,30 +56,95 @@ def perceptron_step(
 
 
 def hebb_step(weights: Tensor, inputs: Tensor, *, rate: float, outputs: Tensor | None = None) -> Tensor:
-    """Δw = rate·x·y, where y is the weighted sum unless `outputs` gives it. Weights grow without bound."""
+    """Take a step of Hebb's rule: Δw = rate·x·y. Weights grow without bound.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        inputs: `(..., rows, inputs)`. The mean of the rows' updates is applied.
+        rate: The learning rate.
+        outputs: `(..., rows, outputs)`, y. None: the weighted sums.
+
+    Returns:
+        The new weights.
+
+    Examples:
+        >>> import torch
+        >>> hebb_step(torch.ones(1, 1), torch.tensor([[2.0]]), rate=0.5)
+        tensor([[3.]])
+    """
     require_number("rate", rate)
     active = _net(weights, inputs) if outputs is None else _as_outputs("outputs", outputs, weights, inputs)
     return weights + rate * _correlation(inputs, active)
 
 
 def oja_step(weights: Tensor, inputs: Tensor, *, rate: float) -> Tensor:
-    """Δw = rate·y·(x - y·w). On centred rows, each output's weights tend to the first principal component."""
+    """Take a step of Oja's rule: Δw = rate·y·(x - y·w).
+
+    On centred rows, each output's weights tend to the first principal component.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        inputs: `(..., rows, inputs)`. The mean of the rows' updates is applied.
+        rate: The learning rate.
+
+    Returns:
+        The new weights.
+
+    Examples:
+        >>> import torch
+        >>> oja_step(torch.tensor([[2.0]]), torch.ones(1, 1), rate=0.125)
+        tensor([[1.2500]])
+    """
     require_number("rate", rate)
     net = _net(weights, inputs)
     return weights + rate * (_correlation(inputs, net) - weights * net.square().mean(-2, keepdim=True))
 
 
 def instar_step(weights: Tensor, inputs: Tensor, outputs: Tensor, *, rate: float) -> Tensor:
-    """Δw = rate·y·(x - w): the weights into an output tend to the mean input while it is active."""
+    """Take a step of Grossberg's instar rule: Δw = rate·y·(x - w).
+
+    The weights into an output tend to the mean input while it is active.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        inputs: `(..., rows, inputs)`. The mean of the rows' updates is applied.
+        outputs: `(..., rows, outputs)`, y.
+        rate: The learning rate.
+
+    Returns:
+        The new weights.
+
+    Examples:
+        >>> import torch
+        >>> instar_step(torch.zeros(1, 1), torch.tensor([[4.0]]), torch.ones(1, 1), rate=0.5)
+        tensor([[2.]])
+    """
     require_number("rate", rate)
     active = _as_outputs("outputs", outputs, weights, inputs)
     return weights + rate * (_correlation(inputs, active) - weights * active.mean(-2, keepdim=True))
 
 
 def outstar_step(weights: Tensor, inputs: Tensor, outputs: Tensor, *, rate: float) -> Tensor:
-    """Δw = rate·x·(y - w): the weights out of an input tend to the mean output while it is active."""
-    query = _as_outputs("outputs", outputs, weights, inputs)
-    return instar_step(weights.mT, query, inputs, rate=rate).mT
+    """Take a step of Grossberg's outstar rule: Δw = rate·x·(y - w).
+
+    The weights out of an input tend to the mean output while it is active.
+
+    Args:
+        weights: `(..., inputs, outputs)`. Leading dimensions are independent networks.
+        inputs: `(..., rows, inputs)`. The mean of the rows' updates is applied.
+        outputs: `(..., rows, outputs)`, y.
+        rate: The learning rate.
+
+    Returns:
+        The new weights.
+
+    Examples:
+        >>> import torch
+        >>> outstar_step(torch.zeros(1, 1), torch.ones(1, 1), torch.tensor([[4.0]]), rate=0.5)
+        tensor([[2.]])
+    """
+    wanted = _as_outputs("outputs", outputs, weights, inputs)
+    return instar_step(weights.mT, wanted, inputs, rate=rate).mT
 
 
 def _net(weights: Tensor, inputs: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Whole runs of `gsom.ga.evolve` beside EvoTorch's functional operators, PyGAD and DEAP.
 
-Every library gets the same search: tournaments of two, one-point crossover of every pair, one mutation a
-chromosome on average, one elite, and as many evaluations. Peers that are not installed are left out.
+Every library gets the same fitness function and the same search: tournaments of two, one-point crossover of
+every pair, one mutation a chromosome on average, one elite, and as many evaluations. Peers that are not
+installed are left out.
 """
 
 import random
@@ -16,7 +17,6 @@ from torch import Tensor
 
 from benchmarks._common import parser, print_header, print_machine, print_row, seconds
 from gsom import ga
-from gsom.ga.counting import with_quick_counts
 
 Fitness = Callable[[Tensor], Tensor]
 
@@ -32,13 +32,18 @@ SIZES = [
 SLOW_PEER_CELLS = 2**18
 BATCH_CELLS = 2**19
 SIGMA = 0.05
-TITLES = {"bits": "Bits, counting matches", "weighted": "Bits, a weighted sum", "reals": "Reals"}
+TITLES = {
+    "bits": "Bits, counting matches",
+    "counted": "The same, by ga.count_ones in every library",
+    "weighted": "Bits, a weighted sum",
+    "reals": "Reals",
+}
 
 
-def matches(genes: int, device: str) -> Fitness:
+def matches(genes: int, device: str, count: Fitness = lambda bits: bits.sum(-1)) -> Fitness:
     """How many bits equal a hidden pattern."""
     pattern = (torch.rand(genes, generator=torch.Generator().manual_seed(1)) < 0.5).to(device)
-    return lambda bits: (bits == pattern).sum(-1)
+    return lambda bits: count(bits == pattern)
 
 
 def weighted(genes: int, device: str) -> Fitness:
@@ -155,23 +160,24 @@ def milliseconds(
     return 1000 * seconds(lambda: run(size), repeats, warm_up=repeats > 1) / size[2]
 
 
-def speed(sizes: list[tuple[int, int, int]], device: str, part: str) -> None:
+def speed(sizes: list[tuple[int, int, int]], device: str, part: str, slow_peers: bool) -> None:
     reals = part == "reals"
     dtypes = {"float32": torch.float32} | ({} if reals else {"bool": torch.bool})
     dtypes = dtypes if find_spec("evotorch") else {}
-    slow = {"PyGAD": run_pygad, "DEAP": run_deap} if device == "cpu" and part == "bits" else {}
+    slow = {"PyGAD": run_pygad, "DEAP": run_deap} if slow_peers and part == "bits" else {}
     slow = {name: run for name, run in slow.items() if find_spec(name.lower())}
     print(f"\n{TITLES[part]}: ms a generation (times as long as gsom / as gsom with batch_size)")
     peers = [*(f"EvoTorch, {name}" for name in dtypes), *slow]
     print_header("population x genes", "gsom", "of which fitness", "gsom, batch_size", *peers)
     for size in sizes:
         population, genes, _ = size
-        fitness = sphere if reals else (matches if part == "bits" else weighted)(genes, device)
+        of_bits = {"bits": matches, "counted": partial(matches, count=ga.count_ones), "weighted": weighted}
+        fitness = sphere if reals else of_bits[part](genes, device)
         ours = partial(run_gsom, fitness, device=device, reals=reals)
         times = [milliseconds(ours, size, 5 if population * genes < 2**26 else 2)]
         encoding = ga.Reals(genes, -1, 1) if reals else ga.Bits(genes)
         pool = encoding.sample((population,), generator=torch.Generator(device))
-        cells: list[object] = [times[0], 1000 * seconds(partial(with_quick_counts(fitness), pool), 3), "-"]
+        cells: list[object] = [times[0], 1000 * seconds(partial(fitness, pool), 3), "-"]
         if device == "cpu" and not reals and population * genes > BATCH_CELLS:
             times.append(milliseconds(partial(ours, batch_size=BATCH_CELLS // genes), size, 2))
             cells[2] = times[1]
@@ -217,6 +223,7 @@ def main() -> None:
     options = parser(__doc__)
     parts = (*TITLES, "quality")
     options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options.add_argument("--without-slow-peers", action="store_true", help="leave out PyGAD and DEAP")
     options.add_argument("--quick", action="store_true", help="three sizes and five seeds")
     arguments = options.parse_args()
     device = arguments.device
@@ -228,7 +235,7 @@ def main() -> None:
         if part == "quality":
             quality(device, 5 if arguments.quick else 300)
         else:
-            speed(sizes, device, part)
+            speed(sizes, device, part, device == "cpu" and not arguments.without_slow_peers)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,11 @@ def test_it_beats_a_random_search_with_as_many_fits():
     assert clone(search).fit(ROWS).best_params_ == search.best_params_
 
 
+def test_patience_is_not_cut_short():
+    search = gsom.GeneticSearchCV(Bowl(), {"depth": [5, 7]}, patience=11, cv=2).fit(ROWS)
+    assert len(search.history_) == 12
+
+
 def test_no_candidate_is_fitted_twice():
     search = gsom.GeneticSearchCV(Bowl(), {"depth": [5, 7, 9]}, cv=2).fit(ROWS)
     assert sorted(params["depth"] for params in search.cv_results_["params"]) == [5, 7, 9]

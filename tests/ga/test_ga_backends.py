@@ -1,5 +1,6 @@
 """Every back end breeds the children that plain loops do."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import torch
 
 from gsom import ga
 from gsom.ga import draws
+from gsom.kernels import breeding
 from gsom.kernels.backends import run
 
 
@@ -43,7 +45,7 @@ def test_crossing(backend_device, searches, count, genes, dtype, points):
         kernel, table = "cross_at_cuts", draws.cuts((searches, pairs), genes, points, generator)
     else:
         kernel, table = "cross_by_mask", draws.masks((searches, pairs), genes, generator)
-    children = call(backend_device, kernel, pool, parents, table, count)
+    children = call(backend_device, kernel, pool, parents, table)
     assert children.shape == pool.shape
     for search in range(searches):
         for child in range(count):
@@ -60,6 +62,41 @@ def test_mutation(backend_device):
     limits = torch.tensor([[2.0, 1, 1], [-9, -1, -9], [9, 9, 0.5]])
     moved = call(backend_device, "nudge", torch.zeros(2, 3), sites, torch.tensor([1.0, -3, 4, 5, 6]), limits)
     assert moved.tolist() == [[2, -1, 0], [0, 0, 0.5]]
+
+
+def test_counting(backend_device):
+    bits = (torch.rand(2, 333, 300, generator=torch.Generator().manual_seed(0)) < 0.9).to(backend_device)
+    for view in (bits, bits.mT, bits[0, 0]):
+        assert ga.count_ones(view).equal(view.sum(-1))
+
+
+@pytest.mark.parametrize("genes", [1, 2, 11])
+def test_order_crossover(backend_device, genes):
+    generator = torch.Generator().manual_seed(0)
+    pool, parents = (
+        torch.rand(2, 25, genes, generator=generator).argsort(),
+        torch.randint(25, (2, 26), generator=generator),
+    )
+    stretches = draws.stretches((2, 13), genes, 0.8, generator)
+    children = call(backend_device, "cross_in_order", pool, parents, stretches)
+    for search, child in itertools.product(range(2), range(25)):
+        own, mate = pool[search, parents[search, [child, (child + 13) % 26]]].tolist()
+        start, stop = stretches[search, child % 13].tolist()
+        rest = [gene for gene in mate if gene not in own[start:stop]]
+        assert children[search, child].tolist() == rest[:start] + own[start:stop] + rest[start:]
+
+
+def test_rearranging(backend_device):
+    moves = torch.tensor([[1, 5, 0, 0], [0, 6, 1, 1], [1, 6, 2, 3], [2, 2, 0, 0]])
+    moved = call(backend_device, "rearrange", torch.arange(6).repeat(4, 1), moves).tolist()
+    assert ["".join(map(str, row)) for row in moved] == ["043215", "512340", "034512", "012345"]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.float64])
+def test_copies(backend_device, dtype):
+    pool = torch.randint(2, (2, 400, 10), generator=torch.Generator().manual_seed(0)).to(dtype)
+    wanted = [[rows.index(row) < place for place, row in enumerate(rows)] for rows in pool.tolist()]
+    assert breeding.copies(pool.to(backend_device)).tolist() == wanted
 
 
 @pytest.mark.parametrize("encoding", [ga.Bits(20), ga.Reals(5, -1, 1)], ids=repr)

@@ -14,6 +14,14 @@ def test_bits_are_fair_unrelated_and_one_byte(device):
     assert sample.untyped_storage().nbytes() < sample.numel() + 64
 
 
+def test_integers_and_permutations_are_drawn_evenly(device):
+    generator = torch.Generator(device).manual_seed(0)
+    numbers = ga.Integers(2, -1, 2).sample((4000,), generator=generator)
+    assert (numbers + 1).flatten().bincount().tolist() == pytest.approx([2000] * 4, rel=0.07)
+    _, counts = ga.Permutations(3).sample((6000,), generator=generator).unique(dim=0, return_counts=True)
+    assert counts.tolist() == pytest.approx([1000] * 6, rel=0.1)
+
+
 def test_three_bit_codes():
     values = torch.arange(8.0).unsqueeze(1)
     for gray, codes in [
@@ -57,6 +65,12 @@ def test_bounds_that_float32_cannot_hold_are_rounded_inwards():
         (lambda: ga.Reals(1, 0, 1).encode([float("nan")]), "outside"),
         (lambda: ga.Reals(1, 0, 1).encode(["high"]), "numbers"),
         (lambda: ga.BinaryReals(1, 0, 1, bits=53), "bits"),
+        (lambda: ga.BinaryReals(1, 0, 1, gray="no"), "True or False"),
+        (lambda: ga.Integers(1, 0, 2.5), "whole"),
+        (lambda: ga.Integers(1, 0, 2**60), "whole numbers between"),
+        (lambda: ga.Integers(1, 0, 5).encode([1.5]), "whole"),
+        (lambda: ga.Integers(1, 0, 5).encode([6]), "outside"),
+        (lambda: ga.Permutations(3).encode([0, 2, 2]), "each of 0 to 2 once"),
     ],
 )
 def test_refusals(make, cause):

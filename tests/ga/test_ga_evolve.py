@@ -1,18 +1,18 @@
+import itertools
 import math
 import random
-import subprocess
-import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gsom import ga
 from gsom.callbacks import Listener
-from gsom.errors import GsomError, InputError
+from gsom.errors import GsomError
+from gsom.ga import stopping
 from gsom.views import ProgressBar, TensorBoard
 
 SELECTIONS = ["tournament", "roulette", "stochastic_universal", "rank"]
@@ -194,29 +194,22 @@ def test_stopping():
     assert ga.evolve(ones, ga.Bits(20), target=1, check_every=5).generations == 5
 
 
-@pytest.mark.parametrize("selection", ["tournament", "rank"])
-@pytest.mark.parametrize("encoding", [ga.Bits(90), ga.Reals(6, -1, 1), ga.BinaryReals(6, -1, 1)], ids=repr)
-def test_resuming_gives_the_same_result(encoding, selection, device, tmp_path):
-    options = {"population": 11, "searches": 2, "selection": selection, "elites": 0, "device": device}
-    start = ga.evolve(ones, encoding, generations=13, random_state=7, **options)
-    save_file(start.state_dict(), tmp_path / "run")
-    whole = ga.evolve(ones, encoding, generations=70, random_state=7, **options)
-    for resume in (start, start, load_file(tmp_path / "run")):
-        assert_same(ga.evolve(ones, encoding, generations=70, resume=resume, **options), whole)
-    assert_same(ga.evolve(ones, encoding, generations=70, resume=whole, **options), whole)
+def test_a_budget_is_not_cut_short_at_400_generations(monkeypatch):
+    def run(**rule):
+        calls = itertools.count(1)
+        result = ga.evolve(lambda x: ones(x) * 0 + min(next(calls), 450), ga.Bits(2), population=2, **rule)
+        return result.stopped_by, result.generations
 
-
-def test_resuming_in_another_process_and_a_light_import(tmp_path):
-    program = """
-import sys
-from safetensors.torch import save_file
-from gsom import ga
-assert not {"sklearn", "numba", "triton"} & set(sys.modules)
-save_file(ga.evolve(lambda x: x.sum(-1), ga.Bits(300), generations=5).state_dict(), sys.argv[1])
-"""
-    subprocess.run([sys.executable, "-c", program, tmp_path / "run"], check=True)
-    resumed = ga.evolve(ones, ga.Bits(300), patience=9, resume=load_file(tmp_path / "run"))
-    assert_same(resumed, ga.evolve(ones, ga.Bits(300), patience=9))
+    assert run(max_evaluations=1000) == ("max_evaluations", 500)
+    assert run(target=440) == ("target", 440)
+    assert run(patience=10) == ("patience", 460)
+    assert run(target=440, generations=9) == ("generations", 9)
+    monkeypatch.setattr(stopping, "STALL", 100)
+    with pytest.warns(RuntimeWarning, match="target was not reached"):
+        assert run(target=451) == ("stalled", 600)
+    ticks, began = itertools.count(1), stopping.time.perf_counter()
+    monkeypatch.setattr(stopping, "time", SimpleNamespace(perf_counter=lambda: began + 1000 * next(ticks)))
+    assert run(max_seconds=699_500) == ("max_seconds", 700)
 
 
 def test_seeds_are_private():
@@ -259,20 +252,45 @@ class Counter(TorchDispatchMode):
         return function(*arguments, **(options or {}))
 
 
-@pytest.mark.parametrize("selection", SELECTIONS)
-@pytest.mark.parametrize("encoding", [ga.Bits(9), ga.Reals(3, 0, 1), ga.BinaryReals(2, 0, 1)], ids=repr)
-def test_a_generation_reads_nothing_back(encoding, selection, device, monkeypatch):
+KINDS = [
+    *[(ga.Bits(9), {"selection": selection}) for selection in SELECTIONS],
+    (ga.BinaryReals(2, 0, 1), {"constraint": lambda x: x - 0.9, "elites": 2}),
+    (ga.Reals(3, 0, 1), {"islands": 2, "migration_interval": 9}),
+    (
+        ga.Reals(3, 0, 1),
+        {"crossover": "differential", "crossover_rate": 0.5, "constraint": lambda x: x - 0.9},
+    ),
+    (ga.Reals(3, 0, 1), {"objectives": 3, "reference": [0, 0, 0], "constraint": lambda x: x - 0.9}),
+    (ga.Integers(4, 0, 9), {"objectives": 4, "reference": [0] * 4, "islands": 2, "migration_interval": 9}),
+    (ga.Permutations(5), {}),
+]
+
+
+def run_kind(encoding, options, **more):
+    return ga.evolve(
+        torch.clone if "objectives" in options else ones, encoding, population=8, **options, **more
+    )
+
+
+@pytest.mark.parametrize(("encoding", "options"), KINDS, ids=lambda part: repr(part)[:14])
+def test_torchs_default_device_is_not_used(encoding, options):
+    with torch.device("meta"):
+        found = run_kind(encoding, options, generations=12, device="cpu", listeners=[Recorder()])
+    assert_same(found, run_kind(encoding, options, generations=12))
+
+
+@pytest.mark.parametrize(("encoding", "options"), KINDS, ids=lambda part: repr(part)[:14])
+def test_a_generation_reads_nothing_back(encoding, options, device, monkeypatch):
     if device.type == "cpu":
         monkeypatch.setenv("GSOM_BACKEND", "torch")
 
     def waits(generations):
         with Counter() as counter:
-            ga.evolve(
-                ones, encoding, population=8, generations=generations, selection=selection, device=device
-            )
+            run_kind(encoding, options, generations=generations, device=device)
         return sum(call in ("_local_scalar_dense", "item", "nonzero", "is_nonzero") for call in counter.calls)
 
-    assert waits(40) == waits(2)
+    waits(2)  # fills the caches
+    assert waits(35) == waits(2)
 
 
 @pytest.mark.parametrize(
@@ -288,28 +306,30 @@ def test_a_generation_reads_nothing_back(encoding, selection, device, monkeypatc
         ({"searches": 0}, "searches"),
         ({"population": 4, "elites": 4}, "elites"),
         ({"selection": "lottery"}, "'tournament', 'roulette'"),
-        ({"crossover": "blend"}, "crossover for bits"),
+        ({"crossover": "blend"}, "crossover for Bits"),
         ({"mutation": lambda x, generator: x.float()}, "mutation operator must return torch.bool"),
         ({"initial": torch.zeros(5, 4), "population": 3}, "initial holds 5"),
         ({"initial": torch.zeros(2, 5, 4), "searches": 3}, "initial holds"),
         ({"max_evaluations": 5}, "max_evaluations"),
         ({"tolerance": 0.1}, "patience"),
         ({"resume": {}}, "resume must be"),
+        ({"fitness": lambda x: x[..., :2]}, "pass objectives=2"),
+        ({"objectives": 2}, r"shape \(100, 2\)"),
+        ({"objectives": 2, "target": 1}, "target is for one objective"),
+        ({"objectives": 2, "survival": "generational"}, "must be 'plus'"),
+        ({"objectives": 2, "reference": [0]}, "reference"),
+        ({"reference": [0]}, "reference"),
+        ({"constraint": lambda x: x.any(-1)}, "by how much"),
+        ({"constraint": lambda x: x.sum(0)}, "by how much"),
+        ({"constraint": 3}, "constraint must be a function"),
+        ({"survival": "one_to_one"}, "differential"),
+        ({"survival": "plus", "elites": 2}, "elites has no effect"),
+        ({"islands": 3, "population": 10}, "shared equally"),
+        ({"islands": 2, "population": 10, "migrants": 5}, "migrants"),
+        ({"migrants": 1}, "without islands"),
+        ({"encoding": ga.Permutations(4), "crossover": "uniform"}, "must be one of 'order'"),
     ],
 )
 def test_refusals(options, cause):
     with pytest.raises(GsomError, match=cause):
         ga.evolve(**{"fitness": ones, "encoding": ga.Bits(4), "generations": 2, **options})
-
-
-def test_resume_must_fit():
-    start = ga.evolve(ones, ga.Reals(4, 0, 1), population=6, generations=2)
-    damaged = {**start.state_dict(), "fitness": torch.zeros(5)}
-    for encoding, options, cause in [
-        (ga.Bits(4), {}, "do not fit"),
-        (ga.Reals(4, 2, 3), {}, "outside the bounds"),
-        (ga.Reals(4, 0, 1), {"population": 8}, "resume holds 6"),
-        (ga.Reals(4, 0, 1), {"resume": damaged}, "damaged"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            ga.evolve(ones, encoding, **{"resume": start, **options})

@@ -169,3 +169,56 @@ def test_bad_input_is_named(generator):
     ]:
         with pytest.raises(error, match=cause):
             call(generator=generator)
+
+
+def test_each_move_reaches_just_its_own_neighbours(device):
+    base, places = list(range(6)), list(itertools.combinations(range(7), 2))
+    wanted = {
+        ga.inversion: [base[:a] + base[a:b][::-1] + base[b:] for a, b in places if b - a > 1],
+        ga.shift: [base[:a] + base[c:b] + base[a:c] + base[b:] for a, b in places for c in range(a + 1, b)],
+        ga.swap: [[{a: b, b: a}.get(gene, gene) for gene in base] for a, b in places if b < 6],
+    }
+    generator, orders = (
+        torch.Generator(device).manual_seed(0),
+        torch.arange(6.0, device=device).expand(3, 900, 6),
+    )
+    for move, neighbours in wanted.items():
+        assert move(orders, generator=generator).flatten(0, 1).unique(dim=0).tolist() == sorted(neighbours)
+        assert move(orders[..., :1], generator=generator).equal(orders[..., :1])
+
+
+def test_order_crossover_refuses_what_is_no_permutation():
+    with pytest.raises(InputError, match="permutations of 0 to 2"):
+        ga.order_crossover(torch.tensor([1, 2, 3]), torch.tensor([3, 2, 1]), generator=torch.Generator())
+
+
+def test_steps_are_log_uniform_either_way_and_come_round(device):
+    encoding, generator = ga.Integers(2, [0, 4], [7, 4]), torch.Generator(device).manual_seed(0)
+    numbers = torch.tensor([0, 4], device=device).expand(40_000, 2)
+    mutants = ga.step(numbers, encoding, rate=0.5, generator=generator)
+    sizes = [math.log((size + 1) / size, 8) for size in range(1, 8)]
+    wanted = [0.5, *[(up + down) / 4 for up, down in zip(sizes, reversed(sizes), strict=True)]]
+    assert (mutants[:, 0].bincount() / 40_000).tolist() == pytest.approx(wanted, abs=0.006)
+    assert (mutants[:, 1] == 4).all()
+
+
+def test_simulated_binary_crossover_has_its_published_spread(device):
+    first, generator = torch.zeros(100_000, device=device), torch.Generator(device).manual_seed(0)
+    child, sibling = ga.simulated_binary(first, first + 2, eta=2, generator=generator)
+    spread = ((child - sibling).abs() / 2)[child != 0]
+    found = [
+        len(spread) / 100_000,
+        *[part.float().mean().item() for part in (child > 1, spread < 0.8, spread > 1.5)],
+    ]
+    assert found == pytest.approx([0.5, 0.25, 0.8**3 / 2, 1.5**-3 / 2], abs=0.006)
+
+
+def test_a_differential_step_is_to_the_guide_and_by_a_difference():
+    population, generator = (
+        torch.tensor([0.0, 10, 100]).view(3, 1).expand(500, 3, 4),
+        torch.Generator().manual_seed(0),
+    )
+    children = ga.differential(population, population + 2, scale=(0.5, 0.5), rate=0, generator=generator)
+    steps = children - population
+    assert ((steps != 0).sum(-1) == 1).all()
+    assert (steps.sum(-1) - 1).unique().tolist() == [-50, -45, -5, 5, 45, 50]

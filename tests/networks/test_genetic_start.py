@@ -1,4 +1,5 @@
 import copy
+import inspect
 import runpy
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from sklearn.datasets import load_iris
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from gsom import networks
+from gsom import ga, networks
 from gsom.errors import InputError
+from gsom.networks.options import SearchOptions
 
 SHORT = {"population": 8, "generations": 3}
 
@@ -164,3 +166,12 @@ def test_a_module_without_weights_is_refused():
 def test_the_xor_example(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "scripts/examples/xor.py"))
     assert "outputs [0, 1, 1, 0]" in capsys.readouterr().out
+
+
+def test_a_budget_is_the_budget_and_every_other_setting_is_passed_on():
+    rows = torch.tensor([[0.0], [1.0]])
+    start = networks.genetic_start(nn.Linear(1, 1), nn.MSELoss(), rows, rows, max_evaluations=64 * 25)
+    assert start.generations == 25
+    own = set(inspect.signature(networks.genetic_start).parameters)
+    left = set(inspect.signature(ga.evolve).parameters) - own - set(SearchOptions.__annotations__)
+    assert left == {"fitness", "encoding", "objectives", "reference"}

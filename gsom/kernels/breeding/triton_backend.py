@@ -1,25 +1,49 @@
-"""The breeding loops on CUDA: one launch gathers and crosses the parents, and one mutates."""
+"""The breeding loops on CUDA: one launch gathers and crosses the parents, and one mutates.
+
+The others are the torch definitions.
+"""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from gsom.kernels.breeding.torch_backend import WORD_BITS, count, fill, winners
+from gsom.kernels.breeding.torch_backend import (
+    WORD_BITS,
+    copies,
+    count,
+    cross_in_order,
+    fill,
+    pareto_ranks,
+    rearrange,
+    winners,
+)
 
-__all__ = ["count", "cross_at_cuts", "cross_by_mask", "fill", "flip", "nudge", "winners"]
+__all__ = [
+    "copies",
+    "count",
+    "cross_at_cuts",
+    "cross_by_mask",
+    "cross_in_order",
+    "fill",
+    "flip",
+    "nudge",
+    "pareto_ranks",
+    "rearrange",
+    "winners",
+]
 
 _TILE_GENES = 2048
 _SITES_A_PROGRAM = 256
 _WORD_BITS = tl.constexpr(WORD_BITS)
 
 
-def cross_at_cuts(pool: Tensor, parents: Tensor, cuts: Tensor, count: int) -> Tensor:
-    return _cross(pool, parents, cuts, count, by_mask=False)
+def cross_at_cuts(pool: Tensor, parents: Tensor, cuts: Tensor) -> Tensor:
+    return _cross(pool, parents, cuts, by_mask=False)
 
 
-def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor, count: int) -> Tensor:
-    return _cross(pool, parents, words, count, by_mask=True)
+def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor) -> Tensor:
+    return _cross(pool, parents, words, by_mask=True)
 
 
 def flip(bits: Tensor, sites: Tensor) -> None:
@@ -36,20 +60,20 @@ def nudge(values: Tensor, sites: Tensor, steps: Tensor, limits: Tensor) -> None:
         )
 
 
-def _cross(pool: Tensor, parents: Tensor, table: Tensor, count: int, *, by_mask: bool) -> Tensor:
+def _cross(pool: Tensor, parents: Tensor, table: Tensor, *, by_mask: bool) -> Tensor:
     searches, population, genes = pool.shape
     _, pairs, entries = table.shape
-    children = pool.new_empty((searches, count, genes))
+    children = torch.empty_like(pool)
     columns = min(max(16, 1 << (genes - 1).bit_length()), _TILE_GENES)
     rows = _TILE_GENES // columns
     programs = -(-searches * pairs // rows) * -(-genes // columns)
-    sizes = (searches * pairs, pairs, population, count, genes)
+    sizes = (searches * pairs, pairs, population, genes)
     with torch.cuda.device_of(pool):
         cross_kernel[(programs,)](pool, parents, table, children, *sizes, entries, by_mask, rows, columns)
     return children
 
 
-@triton.jit(do_not_specialize=["table", "all_pairs", "pairs", "population", "count"])
+@triton.jit(do_not_specialize=["table", "all_pairs", "pairs", "population"])
 def cross_kernel(  # type: ignore[no-untyped-def]
     pool,
     parents,
@@ -58,7 +82,6 @@ def cross_kernel(  # type: ignore[no-untyped-def]
     all_pairs,
     pairs,
     population,
-    count,
     genes,
     ENTRIES: tl.constexpr,
     BY_MASK: tl.constexpr,
@@ -84,9 +107,9 @@ def cross_kernel(  # type: ignore[no-untyped-def]
     second_row = search * population + tl.load(couple + pairs, mask=real, other=0)
     first = tl.load(pool + first_row * genes + gene, mask=inside)
     second = tl.load(pool + second_row * genes + gene, mask=inside)
-    child = search * count + pair
-    tl.store(children + child * genes + gene, tl.where(swap, second, first), mask=inside & (pair < count))
-    has_sibling = inside & (pair + pairs < count)
+    child = search * population + pair
+    tl.store(children + child * genes + gene, tl.where(swap, second, first), mask=inside)
+    has_sibling = inside & (pair + pairs < population)
     tl.store(children + (child + pairs) * genes + gene, tl.where(swap, first, second), mask=has_sibling)
 
 
