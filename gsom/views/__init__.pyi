@@ -1,4 +1,5 @@
 from .cluster_tree import plot_cluster_tree as plot_cluster_tree
+from .front import plot_front as plot_front
 from .plots import plot_clusters as plot_clusters
 from .plots import plot_component as plot_component
 from .plots import plot_components as plot_components
