@@ -24,7 +24,6 @@ from gsom.maps.tasks.monitor import WARM_UP, Job, Monitor
 from gsom.maps.train.driver import Fit
 from gsom.maps.train.settings import grid_for, settings_of, train_config, unscaled_metric
 from gsom.types import Array, Data, Values
-from gsom.views.layers import feature_names
 
 _EXPECTED_STREAM = 400  # rows that a stream's shape is chosen for: a 10 x 10 map
 
@@ -58,6 +57,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         som_: The map, trained on all but the rows held out.
         offset_: -1, the score below which a row is an alarm.
         readout_: The neurons that are searched, and the tables that turn a row's BMU into its score.
+        device_: Where it trained.
 
     Examples:
         >>> import numpy as np
@@ -252,11 +252,15 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         return self._named(rows.gather(lambda batch: [self._causes(scorer, batch, count)], table.shape[1])[0])
 
     def _causes(self, scorer: AnomalyScore, batch: Batch, count: int) -> Tensor:
-        share, column = scorer.shares(batch).topk(count)
+        shares, encoder = scorer.shares(batch), self.encoder_
+        if encoder.width > len(encoder.names):
+            owner = torch.tensor(encoder.owner, device=shares.device)
+            shares = torch.segment_reduce(shares.T.square(), "sum", lengths=owner.bincount()).T
+        share, column = shares.topk(count)
         return column.masked_fill_(share == 0, -1)
 
     def _named(self, causes: Tensor) -> list[list[str]]:
-        names = feature_names(self)
+        names = self.encoder_.names
         return [[names[column] for column in row if column >= 0] for row in causes.tolist()]
 
     def _ready(self) -> AnomalyScore:
@@ -287,4 +291,4 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             if not ((limits > 0).all() and (unit >= 0).all() and torch.any(unit)):
                 raise InputError("its alarm limits are not positive")
             scorer = self.readout_ = AnomalyScore(fitted, remoteness, unit, limits, nearby)
-        self._monitor = stream and Monitor.from_tree(stream, scorer, self.n_features_in_)
+        self._monitor = stream and Monitor.from_tree(stream, scorer, self.encoder_.width)

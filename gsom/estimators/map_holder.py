@@ -10,7 +10,6 @@ from gsom.errors import InputError
 from gsom.estimators.base import from_tree
 from gsom.estimators.map_estimator import MapEstimator
 from gsom.estimators.som import SOM
-from gsom.maps import queries
 from gsom.maps.fitted import FittedMap
 from gsom.maps.train.driver import Fit
 from gsom.maps.train.settings import settings_of
@@ -22,18 +21,20 @@ class MapHolder(MapEstimator):
     som_: SOM
     metadata_: dict[str, Any]
 
+    @property
+    def validation_(self) -> dict[str, float] | None:
+        """The map's errors on rows that it had not learnt from, as in `SOM`."""
+        return self.som_.validation_
+
     def _adopt(self, fit: Fit, **changes: Any) -> None:
         """Keep the map that `_train` gave with these `changes`, as a `SOM` that knows our column names."""
         self.som_ = SOM(**{**settings_of(self), **changes}).adopt(fit.map, fit.history)
-        self.som_.encoder_ = self.encoder_
+        self.som_.encoder_, self.som_.device_ = self.encoder_, fit.device
 
     def _hold(self, fitted: FittedMap) -> None:
         """Keep a later state of the map in a new `SOM`, so that copies of this estimator keep theirs."""
         self.som_ = copy.copy(self.som_)
         self.som_.map_ = fitted
-
-    def _bmus(self, fitted: FittedMap, table: Tensor) -> Tensor:
-        return queries.bmus(fitted, self._rows(fitted, table))
 
     def _state(self) -> dict[str, Any]:
         return {"som": self.som_.to_tree()}

@@ -12,40 +12,42 @@ from torch import Generator, Tensor
 
 from gsom.kernels.search import Codebook, Query, search, sum_pulls
 from gsom.maps.fitted import FittedMap
-from gsom.maps.rows import Batch, Rows
-from gsom.maps.tasks.outputs import stand_ins
+from gsom.maps.rows import Batch
+from gsom.maps.tasks.outputs import Labels, stand_ins
 
 # Halving or doubling any of these moves the mean accuracy over eight sets by under 0.01.
-_STEPS, _WINDOW, _DAMPING = 24, 0.3, 0.3
+STEPS, _WINDOW, _DAMPING = 24, 0.3, 0.3
 _LEAST_SAMPLE, _SAMPLE_A_NEURON, _MOST_CELLS = 2**15, 16, 2**25
 
 
-def sharpen(fitted: FittedMap, rows: Rows, codes: Tensor, votes: Tensor, generator: Generator) -> Tensor:
-    """`(neurons, features)` moved weights, from `(rows,)` class codes and `(neurons, classes)` votes."""
+def sharpened(fitted: FittedMap, bmus: Tensor, labels: Labels, steps: int, generator: Generator) -> FittedMap:
+    """The map with its neurons moved. `bmus` are those of the rows before."""
+    rows, index = labels.rows, labels.counted()
     codebook, metric = fitted.on(rows.device)
-    mass = votes.sum(1, keepdim=True).to(rows.device)
-    labels = votes.argmax(1)[stand_ins(fitted, votes.any(1))].to(rows.device)
-    count = min(max(_LEAST_SAMPLE, _SAMPLE_A_NEURON * len(votes)), _MOST_CELLS // rows.table.shape[1])
+    votes, mass = labels.by_neuron(bmus, fitted.grid.size)
+    classes = votes.argmax(1)[stand_ins(fitted, mass[:, 0] > 0)].to(rows.device)
+    total, features = sum(rows.group.all_gather_json(len(index))), rows.table.shape[1]
+    share = min(min(max(_LEAST_SAMPLE, _SAMPLE_A_NEURON * len(votes)), _MOST_CELLS // features) / total, 1)
     # A neuron with few rows near a border has little to go on, so it moves less.
-    damping = _DAMPING * (mass + mass.mean()) / 2 * min(count / rows.total, 1)
-    own = math.ceil(count * len(rows) / rows.total)
-    codes = codes if len(codes) else codes.new_zeros(1)  # an empty shard has one row that counts for nothing
-    for step in range(_STEPS):
-        batch, truth = _sample(rows, codes, own, generator)
-        pull, strength = rows.group.all_reduce(_pulls(batch, truth, codebook, labels)).tensor_split(
-            [rows.table.shape[1]], 1
+    damping = (_DAMPING * (mass + mass.mean()) / 2 * share).to(rows.device)
+
+    def sample(drawn: Tensor) -> tuple[Batch, Tensor]:
+        return labels.batch(drawn), (labels.given[drawn] if len(drawn) else drawn.new_zeros(1)).to(
+            rows.device
         )
-        moved = codebook.weights + (1 - step / _STEPS) * pull / (strength + damping)
+
+    count = math.ceil(share * len(index))
+    whole = sample(index) if count == len(index) else None
+    for step in range(steps):
+        batch, truth = whole or sample(
+            index[torch.randint(len(index), (count,), generator=generator).sort().values]
+        )
+        pull, strength = rows.group.all_reduce(_pulls(batch, truth, codebook, classes)).tensor_split(
+            [features], 1
+        )
+        moved = codebook.weights + (1 - step / steps) * pull / (strength + damping)
         codebook = replace(codebook, weights=metric.constrain(moved), packed={})
-    return metric.restore(codebook.weights).cpu()
-
-
-def _sample(rows: Rows, codes: Tensor, count: int, generator: Generator) -> tuple[Batch, Tensor]:
-    if count >= len(rows):
-        return rows.batch_of(rows.table, rows.weight), codes.to(rows.device)
-    index = torch.randint(len(rows), (count,), generator=generator).sort().values
-    weight = None if rows.weight is None else rows.weight[index]
-    return rows.batch_of(rows.table[index], weight), codes[index].to(rows.device)
+    return replace(fitted, weights=metric.restore(codebook.weights).cpu())
 
 
 def _pulls(batch: Batch, truth: Tensor, codebook: Codebook, labels: Tensor) -> Tensor:

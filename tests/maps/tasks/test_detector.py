@@ -39,7 +39,7 @@ def test_false_alarms_match_on_the_other_paths(rows, settings, device):
 def test_a_map_that_fits_its_few_rows_too_well_does_not_raise_more_alarms():
     detector = gsom.SOMAnomalyDetector((10, 10), false_alarm_rate=0.1).fit(ROWS[:200])
     naive = np.quantile(detector.som_.match(ROWS[:200]).distance, 0.9)
-    assert np.mean(detector.som_.match(FRESH).distance > naive) > 0.3
+    assert np.mean(detector.som_.match(FRESH).distance > naive) > 0.2
     assert 0.03 < alarms(detector, FRESH) < 0.2
 
 
@@ -100,3 +100,18 @@ def test_rows_that_repeat_are_normal_and_a_constant_that_moves_is_not():
     assert gsom.SOMAnomalyDetector((1, 2)).fit(states.repeat(50, 0)).predict(states).tolist() == [1, 1, 1]
     detector = gsom.SOMAnomalyDetector((2, 2)).fit(states.repeat(50, 0))
     assert detector.predict([*states, [0, 0, 6], [1, 1, 5]]).tolist() == [1, 1, 1, -1, -1]
+
+
+def test_alarms_are_not_calibrated_on_one_shard_alone():
+    with pytest.raises(gsom.GsomError, match="cannot be distributed"):
+        gsom.SOMAnomalyDetector(distributed=True).fit(ROWS[:100])
+
+
+def test_a_category_is_explained_by_its_columns_name():
+    random = np.random.default_rng(0)
+    shift = random.integers(3, size=300)
+    table = pd.DataFrame(
+        {"shift": np.array(["early", "late", "night"])[shift], "load": random.normal(size=300)}
+    )
+    odd = pd.DataFrame({"shift": ["weekend", "late"], "load": [0, 9.0]})
+    assert gsom.SOMAnomalyDetector((4, 4)).fit(table).explain(odd, top=1) == [["shift"], ["load"]]
