@@ -28,8 +28,7 @@ def demo(
     from gsom.io.columns import Choices
     from gsom.io.table_output import write_table
     from gsom.views.plots import plot_overview
-    from gsom.workflows.predict import matched_by_name
-    from gsom.workflows.report import write_report
+    from gsom.workflows.report import PagePlan, write_page
     from gsom.workflows.train import Plan
 
     digits = load_digits()
@@ -44,12 +43,10 @@ def demo(
         "random_state": 0,
         "device": device,
     }
-    som = train_and_save(table, Choices(ignore=["digit"]), Plan(settings=settings), model_file, out)
+    som = train_and_save(table, Choices(features=list(pixels)), Plan(settings=settings), model_file, out)
 
-    with matched_by_name():
-        figure = plot_overview(
-            som, digits.data, digits.target, figure=Figure((12.6, 3.6), layout="constrained")
-        )
+    figure = plot_overview(som, pixels, digits.target, figure=Figure((12.6, 3.6), layout="constrained"))
     figure.savefig(picture, dpi=120)
-    write_report(page, som, rows_for(som, table, label="digit"), "A map of handwritten digits", n_clusters=10)
-    say_facts({"Picture": str(picture), "Report": str(page)})
+    rows = rows_for(som, table)
+    write_page(page, som, table, rows, PagePlan("A map of handwritten digits", with_rows=True, label="digit"))
+    say_facts({"Picture": str(picture), "Explorer": str(page)})

@@ -1,4 +1,4 @@
-"""One value for each neuron, painted as pixels. Plots, the report and TensorBoard all draw through here."""
+"""One value for each neuron, painted as pixels. Plots and TensorBoard draw through here."""
 
 import io
 import math
@@ -11,17 +11,15 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageColor
 
 from gsom.grid import Grid
-
-# Lightness changes one way along each ramp, so they read the same under any colour vision.
-DISTANCE_RAMP = ("#f7f4e4", "#a9cdb8", "#4b93ab", "#27508c", "#10173f")
-COUNT_RAMP = ("#fde9b8", "#f5a65b", "#d1553f", "#82205a", "#2a0b3d")
-VALUE_RAMP = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")  # along viridis
-# Okabe and Ito's colour-blind-safe set, then three of Paul Tol's. Groups are also named in the picture.
-GROUP_COLOURS = (
-    *("#56b4e9", "#e69f00", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7"),
-    *("#332288", "#882255", "#999933"),
+from gsom.views.colours import (
+    COUNT_RAMP,
+    DISTANCE_RAMP,
+    NO_VALUE_COLOUR,
+    VALUE_RAMP,
+    cluster_colours,
+    label_colours,
+    scale_limits,
 )
-NO_VALUE_COLOUR = "#d4d4d4"
 
 _RAMP_LEVELS = 128
 _NO_VALUE, _BORDER, _OUTSIDE = 253, 254, 255  # places in the palette
@@ -34,7 +32,8 @@ _HEXAGON_RADIUS = 1 / math.sqrt(3)
 class Layer:
     """`(neurons,)` values and how to colour them. NaN is a neuron with no value.
 
-    With `names`, the values are places in that tuple; without, they are amounts along the `colours` ramp.
+    With `names`, the values are places in that tuple. Without, they are amounts along the `colours` ramp,
+    which runs between the `limits`. With `dates`, the amounts are days since 1970.
     """
 
     title: str
@@ -42,15 +41,22 @@ class Layer:
     values: np.ndarray
     colours: tuple[str, ...]
     names: tuple[str, ...] | None = None
+    limits: tuple[float, float] = (0.0, 0.0)
+    dates: bool = False
 
     @property
-    def limits(self) -> tuple[float, float]:
-        known = self.values[np.isfinite(self.values)]
-        return (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
+    def clipped(self) -> tuple[bool, bool]:
+        """Whether some values lie below the limits, and whether some lie above."""
+        return bool((self.values < self.limits[0]).any()), bool((self.values > self.limits[1]).any())
 
 
-def amount_layer(title: str, grid: Grid, values: ArrayLike, ramp: tuple[str, ...] = VALUE_RAMP) -> Layer:
-    return Layer(title, grid, np.asarray(values, np.float64).reshape(grid.size), ramp)
+def amount_layer(
+    title: str, grid: Grid, values: ArrayLike, ramp: tuple[str, ...] = VALUE_RAMP,
+    hits: np.ndarray | None = None,
+) -> Layer:  # fmt: skip
+    """`hits` says how many rows each neuron stands for, which tells outliers from a second mode."""
+    amounts = np.asarray(values, np.float64).reshape(grid.size)
+    return Layer(title, grid, amounts, ramp, limits=scale_limits(amounts, hits))
 
 
 def u_matrix_layer(grid: Grid, distances: ArrayLike) -> Layer:
@@ -67,7 +73,13 @@ def group_layer(title: str, grid: Grid, groups: ArrayLike) -> Layer:
     labels = np.ma.ravel(groups)
     values = np.full(grid.size, np.nan)
     names, values[~np.ma.getmaskarray(labels)] = np.unique(labels.compressed(), return_inverse=True)
-    return Layer(title, grid, values, GROUP_COLOURS, tuple(map(str, names)))
+    return Layer(title, grid, values, label_colours(len(names)), tuple(map(str, names)))
+
+
+def cluster_layer(grid: Grid, clusters: np.ndarray) -> Layer:
+    count = int(clusters.max()) + 1
+    names = tuple(map(str, range(count)))
+    return Layer("Clusters", grid, clusters.astype(np.float64), cluster_colours(count), names)
 
 
 def name_places(layer: Layer) -> list[tuple[str, float, float]]:
@@ -81,7 +93,8 @@ def name_places(layer: Layer) -> list[tuple[str, float, float]]:
         depth += (depth[neighbours] * alike).sum(1)
     positions = layer.grid.positions()
     deepest = [int(np.argmax(depth * (groups == group))) for group in range(len(layer.names))]
-    return [(name, x, y) for name, (x, y) in zip(layer.names, positions[deepest].tolist(), strict=True)]
+    places = zip(layer.names, positions[deepest].tolist(), strict=True)
+    return [(name, x, y) for group, (name, (x, y)) in enumerate(places) if (groups == group).any()]
 
 
 def bounds(grid: Grid) -> tuple[float, float, float, float]:
@@ -94,10 +107,10 @@ def bounds(grid: Grid) -> tuple[float, float, float, float]:
 def paint(layer: Layer, pixels: int) -> Image.Image:
     """A palette image about `pixels` long, transparent outside the map. Row 0 is at the top."""
     neurons = neuron_of_each_pixel(layer.grid, pixels)
-    colours = np.array([ImageColor.getrgb(colour) for colour in layer.colours])
+    colours = np.array([ImageColor.getrgb(colour) for colour in layer.colours[:_NO_VALUE] or VALUE_RAMP])
     if layer.names is None:
         low, high = layer.limits
-        shades = np.rint((layer.values - low) / (high - low or 1) * (_RAMP_LEVELS - 1))
+        shades = np.rint(np.clip((layer.values - low) / (high - low or 1), 0, 1) * (_RAMP_LEVELS - 1))
         along = np.linspace(0, len(colours) - 1, _RAMP_LEVELS)
         colours = np.stack([np.interp(along, np.arange(len(colours)), part) for part in colours.T], 1)
     else:
@@ -105,7 +118,7 @@ def paint(layer: Layer, pixels: int) -> Image.Image:
     shades = np.where(np.isfinite(shades), shades, _NO_VALUE)
     canvas = np.append(shades, _OUTSIDE).astype(np.uint8).take(neurons)
     if layer.names is not None:
-        # Colours repeat when groups are many, so a line keeps touching groups apart.
+        # Colours come close when groups are many, so a line keeps touching groups apart.
         group = np.append(layer.values, np.nan).take(neurons)
         canvas[1:][np.abs(np.diff(group, axis=0)) > 0] = _BORDER
         canvas[:, 1:][np.abs(np.diff(group, axis=1)) > 0] = _BORDER

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from PIL import ImageColor
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 
 import gsom
 from gsom import views
 from gsom.errors import GsomError
 from gsom.grid import Grid
-from gsom.views import layers, raster
+from gsom.views import colours, layers, raster
 
 X, Y = load_iris(return_X_y=True)
 NAMES = ["cost in $ or $_", "a/b", "<script>", r"\frac"]
@@ -31,14 +31,16 @@ def test_each_pixel_belongs_to_the_nearest_neuron_and_cells_are_whole(shape, top
     row, col = np.nonzero(neurons < grid.size)
     height, width = neurons.shape
     points = np.c_[left + (col + 0.5) / width * (right - left), top + (row + 0.5) / height * (bottom - top)]
-    missing = np.linalg.norm(points[:, None] - grid.positions().numpy(), axis=2)
-    np.testing.assert_allclose(missing[np.arange(len(missing)), neurons[row, col]], missing.min(1), atol=1e-9)
+    distance = np.linalg.norm(points[:, None] - grid.positions().numpy(), axis=2)
+    np.testing.assert_allclose(
+        distance[np.arange(len(distance)), neurons[row, col]], distance.min(1), atol=1e-9
+    )
     areas = np.bincount(neurons[row, col]) * (right - left) * (bottom - top) / neurons.size
     np.testing.assert_allclose(areas, [3**0.5 / 2 if grid.hexagonal else 1] * grid.size, rtol=0.03)
-    assert missing.min(1).max() <= (3**-0.5 if grid.hexagonal else 2**-0.5)
+    assert distance.min(1).max() <= (3**-0.5 if grid.hexagonal else 2**-0.5)
 
 
-@pytest.mark.parametrize("ramp", [raster.DISTANCE_RAMP, raster.COUNT_RAMP, raster.VALUE_RAMP])
+@pytest.mark.parametrize("ramp", [colours.DISTANCE_RAMP, colours.COUNT_RAMP, colours.VALUE_RAMP])
 def test_ramps_keep_their_order_without_colour(ramp):
     image = raster.paint(raster.amount_layer("", Grid(1, 32), np.arange(32), ramp), 1)
     steps = np.diff(np.asarray(image.convert("L"), int)[0])
@@ -60,8 +62,8 @@ def test_a_plane_is_in_the_users_units_and_the_right_way_round(som):
     ax, values = Figure().subplots(), som.weights_[:, 2]
     assert views.plot_component(som, "<script>", ax=ax) is ax
     assert ax.figure.axes[1].get_ylim() == pytest.approx((values.min(), values.max()))
-    assert colour_at(ax, som.grid_, values.argmin()) == ImageColor.getrgb(raster.VALUE_RAMP[0])
-    assert colour_at(ax, som.grid_, values.argmax()) == ImageColor.getrgb(raster.VALUE_RAMP[-1])
+    assert colour_at(ax, som.grid_, values.argmin()) == ImageColor.getrgb(colours.VALUE_RAMP[0])
+    assert colour_at(ax, som.grid_, values.argmax()) == ImageColor.getrgb(colours.VALUE_RAMP[-1])
 
 
 def test_labels_are_each_neurons_commonest_and_hits_are_counted():
@@ -74,7 +76,7 @@ def test_labels_are_each_neurons_commonest_and_hits_are_counted():
         "c",
     ]
     ax = views.plot_hits(som, rows, ax=Figure().subplots())
-    assert colour_at(ax, som.grid_, 1) == ImageColor.getrgb(raster.NO_VALUE_COLOUR)
+    assert colour_at(ax, som.grid_, 1) == ImageColor.getrgb(colours.NO_VALUE_COLOUR)
     np.testing.assert_array_equal(layers.hits(som, rows).values, [3, np.nan, 1])
 
 
@@ -112,3 +114,71 @@ def test_what_cannot_be_drawn_is_named(som):
     ]:
         with pytest.raises(GsomError, match=message):
             draw()
+
+
+def test_a_classifiers_labels_are_what_it_predicts():
+    noisy = np.where(np.random.default_rng(0).random(150) < 0.3, 0, Y)
+    model = gsom.SOMClassifier((4, 4), random_state=0).fit(X, noisy)
+    commonest = pd.Series(model.predict(X)).groupby(model.som_.predict(X)).agg(lambda own: own.mode()[0])
+    layer = layers.labels(model, X)
+    assert [int(layer.names[int(place)]) for place in layer.values[commonest.index]] == commonest.tolist()
+
+
+def test_every_group_has_its_own_colour_and_no_colour_has_two_meanings():
+    assert len({*colours.cluster_colours(100), *colours.label_colours(100)}) == 200
+
+
+def test_outliers_do_not_take_over_a_scale_but_a_second_mode_stays():
+    weights = np.random.default_rng(0).normal(size=(12, 12, 2))
+    plain = layers.u_matrix(gsom.SOM.from_weights(weights))
+    weights[[2, 9], [3, 8]] = 1e4
+    wild = layers.u_matrix(gsom.SOM.from_weights(weights))
+    assert wild.limits[1] < 2 * plain.limits[1]
+    assert wild.clipped == (False, True)
+    values = np.r_[np.linspace(0, 1, 90), np.full(10, 50)]
+    assert colours.scale_limits(values, np.ones(100)) == (0, 50)
+    assert colours.scale_limits(values, np.where(values > 1, 0.01, 1))[1] < 2
+
+
+def test_nearly_constant_pixels_are_not_among_those_that_vary_most():
+    pixels = load_digits().data
+    som = gsom.SOM((10, 10), scale="standard", random_state=0).fit(pixels)
+    chosen = [int(layer.title.split()[1]) for layer in layers.telling_planes(som, 24)]
+    assert (pixels[:, chosen] > 0).mean(0).min() > 0.3
+
+
+def test_planes_speak_of_columns_and_their_levels():
+    table = {"kind": np.array(["a", "b", "c"])[Y], "wide": X[:, 1] > 3, "length": X[:, 2]}
+    table["day"] = np.datetime64("2024-01-01") + 100 * Y + np.arange(150) % 7
+    som = gsom.SOM((4, 5), random_state=0).fit(table)
+    figure = views.plot_components(som, figure=Figure(dpi=20, layout="tight"))
+    figure.savefig(io.BytesIO())
+    assert [ax.get_title() for ax in figure.axes] == ["kind", "wide=True", "length", "day"]
+    kind, bmus = layers.component(som, "kind"), som.predict(table)
+    assert np.mean(np.array(kind.names)[kind.values.astype(int)][bmus] == table["kind"]) > 0.95
+    assert layers.component(som, "kind=b").values[bmus[Y == 1]].mean() > 0.8
+
+
+def test_rows_are_drawn_where_they_are_embedded(som):
+    frame, labels = pd.DataFrame(X, columns=NAMES), np.array(["$x^$", "_b", "c"])[Y]
+    ax = views.plot_embedding(som, frame, labels, "free", ax=Figure(dpi=20).subplots())
+    ax.figure.savefig(io.BytesIO())
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), som.embed(frame, "free"))
+    assert [text.get_text() for text in ax.get_legend().texts] == ["$x^$", "_b", "c"]
+    ax = views.plot_embedding(som, frame, X[:, 0], ax=Figure().subplots())
+    np.testing.assert_array_equal(ax.collections[0].get_array(), X[:, 0])
+
+
+def test_each_neuron_is_its_own_image_or_curve():
+    fields = np.random.default_rng(0).normal(size=(60, 5, 6))
+    fields[:, 0, 0] = np.nan  # land
+    som = gsom.SOM((2, 3), random_state=0).fit(fields)
+    sheet = views.plot_neurons(som, ax=Figure().subplots()).images[0].get_array()
+    tile, weights = sheet[7:12, 15:21], som.weights_[5]
+    assert (tile[..., 3] == 0).tolist() == np.isnan(weights).tolist()
+    assert (
+        np.corrcoef(tile[..., 1].ravel()[1:], weights.ravel()[1:])[0, 1] > 0.98
+    )  # green rises along the ramp
+    ramps = gsom.SOM.from_weights(np.array([[[0.0, 1, 2], [2, 1, 0]]]))
+    rising, falling = views.plot_neurons(ramps, ax=Figure().subplots()).collections[0].get_segments()
+    np.testing.assert_allclose([rising[:, 1], falling[:, 1]], [[0.4, 0, -0.4], [-0.4, 0, 0.4]], atol=1e-9)

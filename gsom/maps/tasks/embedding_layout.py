@@ -5,7 +5,6 @@ Points in the plane are complex numbers here, so that one product turns and scal
 
 import math
 from typing import NamedTuple
-from weakref import finalize
 
 import torch
 from torch import Tensor
@@ -19,8 +18,6 @@ _STEPS = 80
 _MOMENTUM = 0.85
 _MOST_REPELLING = 256  # neurons in one step, so that a step's time grows as the grid does
 _SPACING_NEIGHBOURS = 3
-
-_known: dict[int, "Layout"] = {}
 
 
 class Layout(NamedTuple):
@@ -50,16 +47,15 @@ def free_layout(fitted: FittedMap) -> Layout:
 
     It runs once for a map, on the CPU and in float64, so that every device gives the same picture.
     """
-    if id(fitted) not in _known:
-        _known[id(fitted)] = _lay_out(fitted)
-        finalize(fitted, _known.pop, id(fitted))
-    return _known[id(fitted)]
+    if "free_layout" not in fitted.derived:
+        fitted.derived["free_layout"] = _lay_out(fitted)
+    return fitted.derived["free_layout"]
 
 
 def _lay_out(fitted: FittedMap) -> Layout:
     grid, packed = fitted.grid, fitted.on(CPU)[0].metric
     # Neurons that win no row lie between groups, and would tie them together. They follow afterwards.
-    live = fitted.hits > 0 if fitted.hits.any() else torch.ones(grid.size, dtype=torch.bool)
+    live = fitted.mass > 0
     if live.sum() <= _SPACING_NEIGHBOURS:
         return grid_layout(grid)
     # The mean of a neuron's rows is sharper than its weights, which its neighbours' rows pull on too.

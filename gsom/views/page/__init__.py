@@ -1,0 +1,1 @@
+"""One offline HTML page: the report, or with its rows the explorer."""
