@@ -1,13 +1,12 @@
 """`gsom stream`."""
 
-import csv
-import re
 import secrets
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,10 +15,9 @@ from typer import Argument, Exit, Option
 from gsom.cli import options
 from gsom.cli.messages import say, say_facts, say_notes
 from gsom.cli.train import _names, _tensorboard_line
-from gsom.errors import InputError, SettingError, require_choice
+from gsom.errors import InputError, SettingError, require_choice, require_number
 
 if TYPE_CHECKING:
-    from gsom.estimators.evolving import EvolvingFuzzyKohonen
     from gsom.workflows.stream import TableStream
 
 _GRACE = 3.0  # seconds in which a repeated signal, as launchers send, does not interrupt
@@ -32,6 +30,22 @@ def stream(
         Path | None,
         Option(
             metavar="MODEL", help="The model to go on from, if it exists, and to save. [default: under runs/]"
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Skip the part of DATA that the state has read.")
+    ] = False,
+    anomaly: Annotated[bool, Option("--anomaly", help="Write scores and alarms, not clusters.")] = False,
+    false_alarm_rate: Annotated[
+        float | None, Option(metavar="SHARE", help="With --anomaly: normal rows to flag. [default: 0.01]")
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="N", help="Judge each row with the N - 1 before it. [default: 1]")
+    ] = None,
+    time_: Annotated[
+        str | None,
+        Option(
+            "--time", metavar="COLUMN", help="A timestamp to carry through; '' for none. [default: found]"
         ),
     ] = None,
     save_every: Annotated[float, Option(metavar="SECONDS", min=0, help="How often to save it.")] = 10,
@@ -59,57 +73,99 @@ def stream(
     header: options.Header = None,
     skip: options.Skip = 0,
     encoding: options.Encoding = "utf-8",
+    sheet: options.Sheet = None,
 ) -> None:
-    """Cluster rows as they arrive.
+    """Cluster rows as they arrive, or raise alarms.
 
-    Writes each row's cluster, typicality and drift signal. A bad line is reported and skipped.
+    Writes each row's cluster, typicality and drift signal; with --anomaly, its score and alarm. A bad line is
+    reported and skipped.
     """
-    from gsom.io.columns import Choices, listed
-    from gsom.workflows.stream import TableStream
+    from gsom.io.columns import Choices
+    from gsom.views.tensorboard import TensorBoard
+    from gsom.workflows.stream import TableStream, model_for
 
     run = Path("runs", f"stream-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
     state_file = state or run / "state.gsom"
+    if resume and state is None:
+        raise SettingError("--resume needs --state, the file that says where the stream stopped")
     _require_places(data, out, state)
-    given = {"n_clusters": clusters, "max_clusters": max_clusters, "detail": detail}
+    if false_alarm_rate is not None:
+        require_number("--false-alarm-rate", false_alarm_rate, 0, 1, exclusive=True)
+    given = {
+        "n_clusters": clusters,
+        "max_clusters": max_clusters,
+        "detail": detail,
+        "false_alarm_rate": false_alarm_rate,
+    }
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if half_life is not None:
         settings["half_life"] = half_life or None
     if scale is not None:
         require_choice("--scale", scale, ("auto", "standard", "none"))
         settings["scale"] = None if scale == "none" else scale
-    model = _model(state_file, settings)
+    model, progress = model_for(state_file, anomaly, settings)
 
-    table = options.open_data(data, separator, decimal, header, skip, encoding, as_stream=True)
-    if (columns or ignore) and hasattr(model, "n_clusters_"):
-        table.notes.append("--columns and --ignore are not used: a resumed model keeps its columns")
+    table = options.open_data(data, separator, decimal, header, skip, encoding, sheet, as_stream=True)
     choices = Choices(id_, features=_names(columns, table), ignore=_names(ignore, table))
-    session = TableStream(model, table, choices, state_file, save_every)
-    facts = {"Features": f"{len(session.rows.names):,}: {listed(session.rows.names)}"}
-    if left_out := session.rows.left_out:
-        facts["Left out"] = listed(list(left_out))
-    if before := session.rows_seen:
-        facts["Resumed"] = f"{state_file}, after {before:,} rows"
-    say_facts(facts, error=True)
-    say_notes(table, error=True)
+    session = TableStream(
+        model, progress, state_file, table, choices, window=window, time=time_, resume=resume
+    )
+    if (columns or ignore) and session.resumed and not resume:
+        table.notes.append("--columns and --ignore are not used: a resumed model keeps its columns")
+    _say_start(session)
 
     state_file.parent.mkdir(parents=True, exist_ok=True)
     log_dir = (log_dir or run) if log else None
     with _stop_requests() as signals:
-        skipped = _follow(session, out, log_dir, signals)
-    if session.rows_seen == before and not signals:
+        listeners = [TensorBoard(log_dir)] if log_dir else []
+        session.run(out, [*listeners], save_every, partial(say, error=True), lambda: bool(signals))
+    if session.answered == session.held and not (signals or session.start.bookmark.lines):
         raise InputError(f"{table.path} has no row that can be used")
-    facts = {
-        "Learned": f"{session.rows_seen - before:,} rows" + f"; lines skipped: {skipped:,}" * bool(skipped)
-    }
-    if session.rows_seen:
-        facts |= {"Clusters": str(session.model.n_clusters_), "Saved": str(state_file)}
-        if (session.model.scale_ != 1).any():
-            facts["Scale"] = "standard: each column is measured in its own deviation"
-        for rule in session.model.rules().split("\n"):
-            say(rule, error=True)
-    say_facts(facts | ({"Curves": _tensorboard_line(log_dir)} if log_dir else {}), error=True)
+    _say_end(session, log_dir)
     if signals:
         raise Exit(128 + signals[0])
+
+
+def _say_start(session: "TableStream") -> None:
+    from gsom.io.columns import listed
+
+    columns = session.columns
+    facts = {"Features": f"{len(columns.channels):,}: {listed(columns.channels)}"}
+    if columns.time:
+        facts["Time"] = repr(columns.time)
+    if columns.left_out:
+        facts["Left out"] = listed(columns.left_out)
+    if session.resumed:
+        facts["Resumed"] = f"{session.state}, after {session.held:,} rows"
+        if lines := session.start.bookmark.lines:
+            facts["Resumed"] += f"; the first {lines:,} lines of {session.table.path} are done"
+        elif not session.is_file:
+            facts["Resumed"] += "; a pipe cannot be rewound, so every row that comes is new"
+        elif session.resume:
+            facts["Resumed"] += f"; {session.table.path} is new to it"
+    say_facts(facts, error=True)
+    say_notes(session.table, error=True)
+
+
+def _say_end(session: "TableStream", log_dir: Path | None) -> None:
+    from gsom.estimators.evolving import EvolvingFuzzyKohonen
+
+    skipped, model = session.skipped, session.model
+    facts = {
+        "Learned": f"{session.answered - session.held:,} rows"
+        + f"; lines skipped: {skipped:,}" * bool(skipped)
+    }
+    if not isinstance(model, EvolvingFuzzyKohonen):
+        facts["Alarms"] = f"{session.alarms:,}"
+    elif model.__sklearn_is_fitted__():
+        facts["Clusters"] = str(model.n_clusters_)
+        if (model.scale_ != 1).any():
+            facts["Scale"] = "standard: each column is measured in its own deviation"
+        for rule in model.rules().split("\n"):
+            say(rule, error=True)
+    if session.answered:
+        facts["Saved"] = f"{session.state}, which holds {session.answered:,} rows"
+    say_facts(facts | ({"Curves": _tensorboard_line(log_dir)} if log_dir else {}), error=True)
 
 
 def _require_places(data: Path, out: Path, state: Path | None) -> None:
@@ -124,75 +180,6 @@ def _require_places(data: Path, out: Path, state: Path | None) -> None:
         options.require_output(out, *[path for path in (source, state) if path and path.is_file()])
     if state is not None:
         require_writable(state)
-
-
-def _model(state: Path, settings: dict[str, Any]) -> "EvolvingFuzzyKohonen":
-    from gsom.estimators.evolving import EvolvingFuzzyKohonen
-
-    model = (
-        options.open_model(state, "cpu")
-        if state.exists()
-        else EvolvingFuzzyKohonen(scale="auto", device="cpu")
-    )
-    if not isinstance(model, EvolvingFuzzyKohonen):
-        raise SettingError(f"--state {state} holds a {type(model).__name__}, not the state of a stream")
-    model.set_params(**settings).checked_settings()
-    return model
-
-
-def _follow(session: "TableStream", out: Path, log_dir: Path | None, signals: list[int]) -> int:
-    """Runs to the end of the input or the first signal, and saves whatever happens. Counts the bad lines."""
-    from gsom.callbacks import listening
-    from gsom.io.row_stream import LineTable
-    from gsom.views.tensorboard import TensorBoard
-
-    first = session.rows.id_name or ("line" if isinstance(session.table, LineTable) else "row")
-    skipped = 0
-    with ExitStack() as stack:
-        write = stack.enter_context(_answers(out, first, append=session.rows_seen > 0))
-        shown = session.model.get_params() | {"init": None}
-        tell = stack.enter_context(listening([TensorBoard(log_dir)], None, shown)) if log_dir else None
-        stack.callback(session.keep_up, tell, last=True)
-        for batch in session.batches():
-            if signals:  # Ctrl-C also ends the program that feeds the pipe, perhaps in mid-line
-                break
-            for complaint in batch.complaints:
-                say(f"skipped: {complaint}", error=True)
-            skipped += len(batch.complaints)
-            if len(batch.features):
-                write(batch.names, *(field.tolist() for field in session.follow(batch.features)))
-            session.keep_up(tell)
-    return skipped
-
-
-@contextmanager
-def _answers(out: Path, first: str, *, append: bool) -> Iterator[Callable[..., None]]:
-    """A resumed stream adds to its file of answers, and does not replace it."""
-    from gsom.io.table_output import _FORMULA, _SIGNED_NUMBER
-
-    runs = re.compile(f"(?!{_SIGNED_NUMBER}$){_FORMULA}").match
-    append = append and str(out) != "-" and out.is_file() and out.stat().st_size > 0
-    with ExitStack() as stack:
-        file = sys.stdout
-        if str(out) != "-":
-            file = stack.enter_context(out.open("a" if append else "w", encoding="utf-8", newline=""))
-        writer = csv.writer(
-            file, delimiter="\t" if out.suffix.lower() == ".tsv" else ",", lineterminator="\n"
-        )
-
-        def text(name: object) -> object:
-            return f"'{name}" if isinstance(name, str) and runs(name) else name
-
-        def write(names: Iterable[object], *readings: list[float]) -> None:
-            writer.writerows(
-                (text(name), cluster, *(("", "") if cluster < 0 else (f"{typicality:.4f}", f"{drift:.4f}")))
-                for name, cluster, typicality, drift in zip(names, *readings, strict=True)
-            )
-            file.flush()
-
-        if not append:
-            writer.writerow((text(first), "cluster", "typicality", "drift"))
-        yield write
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 from torch import Tensor
 
-from gsom.devices import resolve_device
 from gsom.errors import SettingError, require_number
 from gsom.estimators.base import Estimator
 from gsom.estimators.inputs import as_table, like_input
@@ -19,6 +18,7 @@ from gsom.features.values import Names
 from gsom.fuzzy.c_means import Validity
 from gsom.fuzzy.partition import Partition
 from gsom.fuzzy.rows import LARGEST_VALUE, has_missing_values
+from gsom.kernels.placement import choose_device
 from gsom.types import Array, Data
 
 
@@ -118,7 +118,10 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
         """The clusters, the rows, and whether those have missing values."""
         check_is_fitted(self)
         table = as_table(self, X, reset=False)
-        return self._partition(resolve_device(self.device, X)), table, has_missing_values(table, self._names)
+        return self._partition_for(table), table, has_missing_values(table, self._names)
+
+    def _partition_for(self, table: Tensor) -> Partition:
+        return self._partition(choose_device(self.device, table, self._n_features_out))
 
     def _given_fuzzifier(self) -> float | None:
         if isinstance(self.fuzzifier, str) and self.fuzzifier == "auto":

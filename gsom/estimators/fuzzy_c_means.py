@@ -8,16 +8,17 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from gsom.callbacks import listening
-from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
+from gsom.devices import DeviceLike, Seed, make_generator
 from gsom.errors import SettingError, require_count, require_flag, require_number
 from gsom.estimators.fuzzy_base import FuzzyEstimator
-from gsom.estimators.inputs import as_sample_weight, as_table
+from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
 from gsom.fuzzy.partition import Partition
 from gsom.fuzzy.rows import training_weight
 from gsom.io.atomic import PathLike
-from gsom.maps.rows import near
+from gsom.kernels.placement import choose_device
+from gsom.memory import fits
 from gsom.types import Array, Data, Values
 
 MAX_CLUSTERS = 4096
@@ -35,7 +36,7 @@ class FuzzyCMeans(FuzzyEstimator):
         possibilistic: Go on from the c-means result with possibilistic c-means, in which outliers have
             little pull but nothing keeps centres apart.
         init: `(n_clusters, features)` starting centres. None takes them from a Ward tree over a sample.
-        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA if there is one.
+        device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where the job is large enough to gain.
         random_state: Draws that sample.
         log_dir: A folder for TensorBoard, which gets a point for each pass. None writes nothing.
         verbose: Show a progress bar.
@@ -44,6 +45,7 @@ class FuzzyCMeans(FuzzyEstimator):
         cluster_centers_: `(n_clusters, features)`.
         widths_: `(n_clusters,)` mean squared distances, weighted by membership.
         labels_: `(rows,)` clusters of the training rows. It is not saved.
+        device_: Where it was fitted. A loaded model has the CPU.
         n_iter_: The passes made.
         fuzzifier_: The fuzzifier in use.
         collapsed_: Whether any centres have merged.
@@ -100,8 +102,9 @@ class FuzzyCMeans(FuzzyEstimator):
         require_flag("possibilistic", self.possibilistic)
         fuzzifier, generator = self._given_fuzzifier(), make_generator(self.random_state, torch.device("cpu"))
         with self._all_or_nothing():
-            device = resolve_device(self.device, X)
-            rows = near(as_table(self, X, reset=True), device)
+            table = as_table(self, X, reset=True)
+            self.device_ = device = choose_device(self.device, table, self.n_clusters)
+            rows = table.to(device) if fits(table, device) else table
             weight = as_sample_weight(sample_weight, len(rows))
             weight = None if weight is None else weight.to(rows.device)
             weight = training_weight(rows, weight, self._names, self.n_clusters)
@@ -126,7 +129,7 @@ class FuzzyCMeans(FuzzyEstimator):
             self.cluster_centers_ = solution.centres.numpy(force=True)
             self.widths_ = solution.widths.numpy(force=True)
             self.__dict__.update(zip(_FIGURES, solution.validity, strict=True))
-            self.labels_ = self.predict(X)
+            self.labels_ = like_input(self._partition(device).nearest(rows), X)
             collapsed = c_means.collapsed(solution)
             self.collapsed_ = collapsed > 0
         if collapsed and self.possibilistic:
@@ -153,7 +156,7 @@ class FuzzyCMeans(FuzzyEstimator):
         self.cluster_centers_ = state["cluster_centers_"].astype(np.float64).reshape(-1, self.n_features_in_)
         self.widths_ = state["widths_"].astype(np.float64).reshape(len(self.cluster_centers_))
         self.fuzzifier_, self.n_iter_ = float(state["fuzzifier_"]), int(state["n_iter_"])
-        self.collapsed_ = bool(state["collapsed_"])
+        self.collapsed_, self.device_ = bool(state["collapsed_"]), torch.device("cpu")
         self.__dict__.update({name: float(state[name]) for name in _FIGURES})
         if not (np.isfinite(self.cluster_centers_).all() and self.widths_.min() >= 0 and self.fuzzifier_ > 1):
             raise ValueError("its centres, widths or fuzzifier are impossible")

@@ -10,12 +10,9 @@ import torch
 from torch import Tensor
 
 from gsom.callbacks import Record
-from gsom.chunks import chunk_rows
 from gsom.fuzzy.membership import MembershipFunction
 from gsom.fuzzy.micro_clusters import partition
-from gsom.fuzzy.rows import moved
-from gsom.kernels.backends import run
-from gsom.kernels.fuzzy.torch_backend import Sums, sum_chunks
+from gsom.kernels.fuzzy import Sums, c_means_sums, graded_sums, squared_distances
 from gsom.kernels.stream import CENTRE
 
 FUZZIFIER_LADDER = (2.0, 1.7, 1.5, 1.35, 1.25, 1.17, 1.1, 1.05, 1.02)
@@ -70,10 +67,6 @@ def fit(
     if possibilistic:
         solution = settle(solution.centres, fuzzifier, widths=solution.widths)
     return Fit(solution, fuzzifier, passes)
-
-
-def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
-    return run("fuzzy", "squared_distances", centres.device, rows, centres)
 
 
 def solve(
@@ -182,26 +175,10 @@ def _sample(
 def _sums(
     rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier: float, widths: Tensor | None
 ) -> Sums:
-    if rows.device == centres.device:
-        return _sums_in_place(rows, weight, centres, fuzzifier, widths)
-    step, total = chunk_rows(rows.shape[1], cuda=True), None
-    for number, chunk in enumerate(moved(rows, centres.device, step)):
-        share = None if weight is None else weight[number * step : (number + 1) * step].to(centres.device)
-        sums = _sums_in_place(chunk, share, centres, fuzzifier, widths)
-        total = sums if total is None else Sums(*map(torch.add, total, sums))
-    assert total is not None
-    return total
-
-
-def _sums_in_place(
-    rows: Tensor, weight: Tensor | None, centres: Tensor, fuzzifier: float, widths: Tensor | None
-) -> Sums:
     if widths is None:
-        return run("fuzzy", "c_means_sums", centres.device, rows, weight, centres, fuzzifier)
+        return c_means_sums(rows, weight, centres, fuzzifier)
     function = MembershipFunction("cauchy", fuzzifier)
-    return sum_chunks(
-        rows, weight, centres, fuzzifier, squared_distances, lambda d: function.of_distances(d, widths)
-    )
+    return graded_sums(rows, weight, centres, fuzzifier, lambda d: function.of_distances(d, widths))
 
 
 def _widths(sums: Sums) -> Tensor:

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ _SHAPES = {
 }
 KINDS = tuple(_SHAPES)
 FUZZIFIERS = (1.04, 1.07, 1.1, 1.14, 1.18, 1.23, 1.3, 1.4, 1.5, 1.65, 1.8, 2.0, 2.4)
-STRETCHES = (0.35, 0.45, 0.55, 0.63, 0.7, 0.77, 0.84, 0.9, 0.95, 1.0, 1.1)
+STRETCHES = (0.35, 0.45, 0.55, 0.63, 0.7, 0.77, 0.84, 0.9, 0.95, 1.0, 1.1, 1.3, 1.6, 2.0, 2.6)
 BINS = 128
 _OUTLIER_DEVIATIONS = 2.4  # about one row in a hundred lies beyond, in a Gaussian cluster
 
@@ -30,6 +30,13 @@ class MembershipFunction(NamedTuple):
     kind: str
     fuzzifier: float
     stretch: float = 1.0
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "MembershipFunction":
+        function = cls(**tree)
+        if not (function.kind in KINDS and 1 < function.fuzzifier <= 100 and 0 < function.stretch < np.inf):
+            raise ValueError("its membership function is impossible")
+        return function
 
     def __call__(self, ratios: Tensor) -> Tensor:
         return _SHAPES[self.kind]((ratios / self.stretch) ** (1 / (self.fuzzifier - 1)))

@@ -3,8 +3,7 @@
 import numpy as np
 import torch
 
-from gsom.kernels import stream as kernels
-from gsom.kernels.backends import run
+from gsom.kernels import fuzzy, stream
 from gsom.kernels.stream import CENTRE, MASS, SCATTER, TIE, Forest, nearest, pool
 
 _LLOYD_STEPS = 30
@@ -22,7 +21,7 @@ def variances_of(moments: np.ndarray) -> np.ndarray:
 
 def ward(moments: np.ndarray, groups: np.ndarray | None = None) -> Forest:
     groups = np.zeros(len(moments), np.int64) if groups is None else groups
-    return kernels.ward(moments[:, CENTRE], mass_of(moments), moments[:, SCATTER].sum(1), groups)
+    return stream.ward(moments[:, CENTRE], mass_of(moments), moments[:, SCATTER].sum(1), groups)
 
 
 def subtrees(into: np.ndarray, joined: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,9 +45,26 @@ def cheapest(costs: np.ndarray, count: int) -> np.ndarray:
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return run(
-        "fuzzy", "squared_distances", torch.device("cpu"), torch.from_numpy(points), torch.from_numpy(centres)
-    ).numpy()
+    return fuzzy.squared_distances(torch.from_numpy(points), torch.from_numpy(centres)).numpy()
+
+
+def separations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`(first, second)` distances, each over the sum of the two groups' deviations on the line between them.
+
+    The distance that chance puts between the centres of two light groups is taken off first.
+    """
+    found, variances = np.empty((len(first), len(second))), variances_of(second)
+    chances = variances.sum(1) / np.maximum(mass_of(second), 1)
+    for place, (centre, own, mass) in enumerate(
+        zip(first[:, CENTRE], variances_of(first), mass_of(first), strict=True)
+    ):
+        squares = np.square(second[:, CENTRE] - centre)
+        distances = squares.sum(1)
+        lines = squares / np.maximum(distances, 1e-300)[:, None]
+        spread = np.sqrt(lines @ own) + np.sqrt(np.einsum("pf,pf->p", lines, variances))
+        excess = np.maximum(distances - chances - own.sum() / max(mass, 1) - 1e-24 * centre @ centre, 0)
+        found[place] = np.sqrt(excess) / np.maximum(spread, 1e-150)
+    return found
 
 
 def k_means(moments: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

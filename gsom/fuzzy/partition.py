@@ -9,8 +9,8 @@ from torch import Tensor
 from gsom.chunks import chunk_rows
 from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
-from gsom.fuzzy.rows import moved, usable_weight
-from gsom.kernels.fuzzy.torch_backend import memberships
+from gsom.fuzzy.rows import usable_weight
+from gsom.kernels.fuzzy import memberships, squared_distances
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Partition:
         """`finish` gets the `(rows, clusters)` squared distances of a chunk."""
         centres, whole = self._scaled(self.centres), None
         step = chunk_rows(max(centres.shape), cuda=centres.is_cuda, cached=True)
-        for number, rows in enumerate(moved(table, centres.device, step)):
-            part = finish(c_means.squared_distances(self._scaled(rows), centres))
+        for number, rows in enumerate(table.split(step)):
+            part = finish(squared_distances(self._scaled(rows.to(centres.device)), centres))
             if whole is None:
                 whole = part.new_empty(len(table), *part.shape[1:], device=table.device)
             whole[number * step : (number + 1) * step] = part

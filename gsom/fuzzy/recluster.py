@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gsom.fuzzy import structure
+from gsom.fuzzy.history import History
 from gsom.fuzzy.membership import BINS, dimensions, fittest, outlier_ratio
 from gsom.fuzzy.micro_clusters import (
     cheapest,
@@ -19,7 +20,6 @@ from gsom.fuzzy.micro_clusters import (
     ward,
 )
 from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
-from gsom.fuzzy.units import rescaled
 from gsom.kernels.stream import CENTRE, DRIFT, MASS, OUTLIERS, SCATTER, Forest, Layer, nearest, pool
 
 SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reclusterings, after a run of outliers and at most
@@ -33,7 +33,7 @@ _LEAST_MASS = 1e-6
 
 def recluster(state: State, settings: Settings) -> State:
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):  # groups with no scatter
-        return _Reclustering(rescaled(state, settings.scale), settings).outcome()
+        return _Reclustering(state.rescaled(settings.scale), settings).outcome()
 
 
 class _Reclustering:
@@ -43,9 +43,8 @@ class _Reclustering:
         self.state, self.settings, self.moments = state, settings, _missing_values_guessed(state.moments)
         self.mass, starts = mass_of(self.moments), state.layer.starts
         self.stretch, self.disturbed = state.rows - state.reclustered, state.disturbed
-        self.old_mass = np.zeros(len(self.mass))
-        self.old_mass[: len(state.before)] = mass_of(state.before)
-        self.fresh = self.mass - self.old_mass
+        self.fresh = state.fresh
+        self.old_mass = self.mass - self.fresh
         self.old_owners = np.repeat(np.append(np.arange(len(state.ids)), -1), starts[1:] - starts[:-1])
         self.known = int(state.ids.searchsorted(len(state.known)))  # how many of the user's clusters live
 
@@ -64,7 +63,7 @@ class _Reclustering:
         trust = self._trust(owners, clusters, fresh[1:])
         alive = self._survivors(matched, silence, mass_of(clusters))
         born = alive & (matched < 0)
-        ids = np.where(matched < 0, state.next_id + born.cumsum() - 1, state.ids[matched])
+        history, ids, next_id = self._name(clusters, matched, alive)
         young = fresh[1:] > 0.8 * mass_of(clusters)  # not the halves of a split, which explain no outlier
         order = alive.nonzero()[0][ids[alive].argsort()]
 
@@ -90,7 +89,8 @@ class _Reclustering:
             before=moments,
             ids=ids[order],
             silence=silence[order],
-            next_id=state.next_id + int(born.sum()),
+            next_id=next_id,
+            history=history.counting(self.moments, self.fresh, centres),
             function=fittest(histogram, settings.kind, settings.fuzzifier),
             reclustered=state.rows,
             due=state.rows
@@ -119,7 +119,7 @@ class _Reclustering:
             dimensions(state.layer.histogram, features),
             structure.directions(moments[members, CENTRE], self.old_owners[members], state.layer.centres),
         )
-        standards = structure.Standards.of(forest, features, spread, worthwhile)
+        standards = structure.Standards.of(moments, spread, worthwhile)
         split = structure.splits(forest, standards)
         homes, firsts = subtrees(forest.into, ~split)
         pieces = pool(moments, homes, len(firsts))
@@ -168,11 +168,30 @@ class _Reclustering:
         if not len(self.state.before):
             flow[0, owners[0] + 1 or 1] = 1  # the first row's cluster
         claims = flow[:, 1:] * (flow[:, 1:] > 0.25 * flow.sum(1, keepdims=True))
+        # Of clusters that merge on like terms, the oldest keeps its ID.
+        eldest = (claims >= claims.max(0) / 2).argmax(0)
+        claims[eldest, np.arange(count)] = 1.01 * claims.max(0)
         claims[(anchors >= 0).nonzero()[0], anchors[anchors >= 0]] = 2 * flow.sum() + 1
         old, new = linear_sum_assignment(claims, maximize=True)
         matched = np.full(count, -1)
         matched[new] = old if self.settings.n_clusters else np.where(claims[old, new] > 0, old, -1)
         return matched
+
+    def _name(
+        self, clusters: np.ndarray, matched: np.ndarray, alive: np.ndarray
+    ) -> tuple[History, np.ndarray, int]:
+        """The history, each cluster's ID, and the next free one. A cluster that returns gets its ID back."""
+        state, born = self.state, alive & (matched < 0)
+        history, ids, gone = state.history, state.ids[matched], np.ones(len(state.ids), bool)
+        gone[matched[alive & ~born]] = False
+        if gone.any():
+            last = pool(self.moments, self.old_owners, len(gone))
+            gone &= mass_of(last) > 0
+            history = history.retiring(last[gone], state.ids[gone])
+        history, ids[born] = history.returning(clusters[born])
+        new = born & (ids < 0)
+        ids[new] = state.next_id + np.arange(new.sum())
+        return history, ids, state.next_id + int(new.sum())
 
     def _trust(self, owners: np.ndarray, clusters: np.ndarray, fresh: np.ndarray) -> np.ndarray:
         """How much of each cluster's past to keep: less than all if its new rows lie somewhere else."""

@@ -1,14 +1,11 @@
 """The rows that the fuzzy layers take: which values are allowed, and which rows count."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
 from gsom.chunks import chunk_rows
 from gsom.errors import InputError
 from gsom.features.values import Names, column_name, scan
-from gsom.memory import uploads
 
 LARGEST_VALUE = 1e100  # squares, and their sums, must stay inside float64
 
@@ -49,14 +46,6 @@ def training_weight(table: Tensor, weight: Tensor | None, names: Names, clusters
     if usable < clusters:
         raise InputError(f"X has too few rows (n_samples={usable}) for {clusters} clusters")
     return weight
-
-
-def moved(table: Tensor, device: torch.device, step: int) -> Iterable[Tensor]:
-    """Chunks of `step` rows, each on `device`."""
-    chunks = list(table.split(step))
-    if len(chunks) > 1 and device.type == "cuda" and not table.is_cuda:
-        return uploads(chunks, device)
-    return (chunk.to(device) for chunk in chunks)
 
 
 def _chunks(table: Tensor) -> tuple[Tensor, ...]:

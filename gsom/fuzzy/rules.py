@@ -11,13 +11,14 @@ def rules(
     centres: np.ndarray,
     deviations: np.ndarray,
     masses: np.ndarray,
+    shares: np.ndarray,
     names: Sequence[str],
     conditions: int,
 ) -> list[str]:
     """One rule a cluster, on the `conditions` features that best tell it from the rest, in column order."""
-    shares = masses / masses.sum()
-    offsets = np.square(centres - shares @ centres)
-    variance = shares @ (offsets + np.square(deviations))
+    weights = masses / masses.sum()
+    offsets = np.square(centres - weights @ centres)
+    variance = weights @ (offsets + np.square(deviations))
     telling = offsets / np.where(variance > 0, variance, 1)
     lines = []
     for cluster, name in enumerate(ids):

@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gsom.fuzzy.membership import BINS, KINDS, MembershipFunction, fittest
+from gsom.fuzzy.history import History
+from gsom.fuzzy.membership import BINS, MembershipFunction, fittest
+from gsom.fuzzy.micro_clusters import mass_of, variances_of
 from gsom.fuzzy.structure import MIN_ROWS
-from gsom.kernels.stream import CENTRE, CUSUM, MASS, Layer, Limits
+from gsom.fuzzy.units import in_new_units, units_for
+from gsom.kernels.stream import CENTRE, CUSUM, DRIFT, MASS, Layer, Limits, pool
 
 ROOM = 128  # micro-clusters that may be born between two reclusterings
 ALLOWANCE = 0.03  # the share of outliers that is usual
 CUSUM_THRESHOLD = 24.0  # how many beyond that share call for reclustering
+_SETTLED_ROWS = 128  # until then, too few rows are in clusters to tell noise from the rest
 _FILE_KEYS = {"reclustered": "reviewed", "signals": "gauges"}
 
 
@@ -25,6 +29,8 @@ class Settings(NamedTuple):
     kind: str | None
     fuzzifier: float | None
     scale: str | None
+    published: bool = False
+    possibilistic: bool = False
 
 
 @dataclass
@@ -39,6 +45,7 @@ class State:
     silence: np.ndarray  # (clusters,): rows since each last won any, or between its wins
     next_id: int
     function: MembershipFunction
+    history: History
     rows: int = 0
     reclustered: int = 0  # `rows` at the last reclustering
     due: int = 16  # and at the next, unless something calls for it sooner
@@ -56,9 +63,8 @@ class State:
         starts = np.minimum(np.arange(count + 2), len(known))
         layer = Layer(with_room(anchors), starts, centres, np.zeros(count), np.zeros(BINS), np.zeros(3))
         function = fittest(layer.histogram, settings.kind, settings.fuzzifier)
-        return cls(
-            layer, np.ones(features), known, anchors, np.arange(count), np.zeros(count), count, function
-        )
+        ids, history = np.arange(count), History.of(anchors[:0])
+        return cls(layer, np.ones(features), known, anchors, ids, np.zeros(count), count, function, history)
 
     @property
     def moments(self) -> np.ndarray:
@@ -77,13 +83,48 @@ class State:
         """Whether a run of outliers calls for reclustering now."""
         return self.layer.signals[CUSUM] > self.limits.threshold
 
+    @property
+    def drift(self) -> float:
+        return float(self.layer.signals[DRIFT])
+
+    @property
+    def fresh(self) -> np.ndarray:
+        """The rows that each micro-cluster has won since the last reclustering."""
+        fresh = mass_of(self.moments)
+        fresh[: len(self.before)] -= mass_of(self.before)
+        return fresh
+
+    def rescaled(self, scale: str | None) -> "State":
+        """The same state in the units that `scale` asks for."""
+        if scale is None:
+            return self
+        layer, sizes = self.layer, np.diff(self.layer.starts[:-1])
+        members = self.moments[: sizes.sum()] if self.reclustered >= _SETTLED_ROWS else self.moments
+        clusters = pool(self.before[: sizes.sum()], np.arange(len(sizes)).repeat(sizes), len(sizes))
+        units = units_for(members, clusters, self.units, scale)
+        if ((change := units / self.units) == 1).all():
+            return self
+        census, retired = (in_new_units(part, change) for part in self.history[:2])
+        everything = in_new_units(pool(members, np.zeros(len(members), np.int64), 1), change)
+        return replace(
+            self,
+            layer=layer._replace(moments=in_new_units(layer.moments, change), centres=layer.centres / change),
+            units=units,
+            known=self.known / change,
+            before=in_new_units(self.before, change),
+            history=self.history._replace(census=census, retired=retired),
+            variance=float(variances_of(everything).sum()),
+        )
+
     def copy(self) -> "State":
         """Only the layer is ever changed in place."""
         return replace(self, layer=Layer(*(part.copy() for part in self.layer)))
 
     def to_tree(self) -> dict[str, Any]:
-        layer = _renamed(self.layer._asdict(), _FILE_KEYS)
-        return _renamed(vars(self), _FILE_KEYS) | {"layer": layer, "function": self.function._asdict()}
+        parts = {"function": self.function._asdict(), "history": self.history._asdict()}
+        return (
+            _renamed(vars(self), _FILE_KEYS) | parts | {"layer": _renamed(self.layer._asdict(), _FILE_KEYS)}
+        )
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], features: int) -> "State":
@@ -91,11 +132,16 @@ class State:
         names = {key: name for name, key in _FILE_KEYS.items()}
         parts: dict[str, Any] = {
             "layer": Layer(**_renamed(tree["layer"], names)),
-            "function": MembershipFunction(**tree["function"]),
+            "function": MembershipFunction.from_tree(tree["function"]),
+            # Format version 1 kept no history: the rows that it still holds stand in for all.
+            "history": History(**tree["history"]) if "history" in tree else History.of(tree["before"]),
         }
         state = cls(**_renamed(tree, names) | parts)
         layer, count, kept = state.layer, len(state.ids), len(state.before)
+        census, _, retired = state.history
         numbers = [
+            (census, (len(census), 3, features)),
+            (state.history.retired, (len(retired), 3, features)),
             (layer.moments, (kept + ROOM, 3, features)),
             (layer.centres, (count, features)),
             (layer.widths, (count,)),
@@ -125,9 +171,10 @@ class State:
             and state.before[:, ::2].min(initial=0) >= 0
             and 0 < state.limit < 1e9
             and all(0 <= number < np.inf for number in (state.allowance, state.variance))
-            and 0 < state.function.stretch < np.inf
-            and state.function.kind in KINDS
-            and 1 < state.function.fuzzifier <= 100
+            and (retired.dtype, retired.ndim) == (np.int64, 1)
+            and len({*retired, *state.ids}) == len(retired) + count
+            and 0 <= retired.min(initial=0) <= retired.max(initial=0) < state.next_id
+            and min(part[:, ::2].min(initial=0) for part in state.history[:2]) >= 0
         ):
             raise ValueError("the parts of its layer do not fit together")
         return state

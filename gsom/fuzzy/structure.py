@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gsom.fuzzy.micro_clusters import mass_of, squared_distances, subtrees
+from gsom.fuzzy.rounding import grain_of
 from gsom.kernels.stream import CENTRE, SCATTER, Forest, pool
 
 MIN_ROWS = 5  # a lighter group is noise, not a cluster
@@ -26,20 +27,24 @@ class Standards(NamedTuple):
     features: int
     worthwhile: float  # a split that removes this much scatter needs no separation
     hidden_share: float  # how much of the scatter inside a micro-cluster may lie along one line
-    grain: float  # the least scatter a row; without it, each point of a lattice would be a cluster
+    grain: np.ndarray  # (features,): the least variance, which keeps a lattice of rounded values together
 
     @classmethod
-    def of(cls, forest: Forest, features: int, dimensions: float, worthwhile: float) -> "Standards":
-        merges = forest.merges
-        grain = 0.0
-        if len(merges) > 16:
-            spacing = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)
-            grain = np.sort(spacing)[len(merges) // 4] / 3
+    def of(cls, moments: np.ndarray, dimensions: float, worthwhile: float) -> "Standards":
+        features = moments.shape[2]
         # Correlated features may put all of a micro-cluster's scatter on one line; independent ones cannot.
-        return cls(features, worthwhile, min(1, (features / dimensions) ** 0.7 / dimensions), grain)
+        hidden_share = min(1, (features / dimensions) ** 0.7 / dimensions)
+        return cls(features, worthwhile, hidden_share, grain_of(moments))
 
     def floored(self, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        return np.maximum(scatter, mass * self.grain) + _TINY
+        return np.maximum(scatter, mass * self.grain.sum()) + _TINY
+
+    def floored_along(self, lines: np.ndarray, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        """The same for the scatter on each of `(pairs, features)` lines."""
+        if self.grain.any():
+            squares = np.square(lines)
+            scatter = np.maximum(scatter, mass * (squares @ self.grain) / (squares.sum(1) + _TINY))
+        return scatter + _TINY
 
 
 def directions(points: np.ndarray, owners: np.ndarray, centres: np.ndarray) -> float:
@@ -79,7 +84,8 @@ def splits(forest: Forest, standards: Standards) -> np.ndarray:
     sides, nodes, between = forest.children[:, merges], count + merges, forest.cost[merges]
     mass = forest.mass[nodes]
     within = standards.floored(forest.scatter[sides].sum(0), mass)
-    along = forest.along[merges] + standards.hidden_share * standards.floored(forest.hidden[nodes], mass)
+    along = forest.along[merges] + standards.hidden_share * forest.hidden[nodes]
+    along = standards.floored_along(forest.lines[merges], along, mass)
     rounder, apart = gains(
         forest.mass[sides[0]], forest.mass[sides[1]], between, within, along, standards.features
     )
@@ -164,15 +170,14 @@ def _are_alike(
 ) -> np.ndarray:
     mass, places, leaf_mass = mass_of(pieces), np.arange(len(pieces)), mass_of(leaves)
     scatter = standards.floored(pieces[:, SCATTER].sum(1), mass)
-    hidden = standards.hidden_share * standards.floored(np.bincount(homes, leaves[:, SCATTER].sum(1)), mass)
+    hidden = standards.hidden_share * np.bincount(homes, leaves[:, SCATTER].sum(1))
     lines = pieces[other, CENTRE] - pieces[:, CENTRE]
     lines /= np.sqrt(np.square(lines).sum(1, keepdims=True)) + _TINY
     shadows = np.square((leaves[:, CENTRE] - pieces[homes, CENTRE]) @ lines.T)
     along = leaf_mass @ (shadows * ((homes[:, None] == places) | (homes[:, None] == other)))
     both, within = mass + mass[other], scatter + scatter[other]
-    rounder, apart = gains(
-        mass, mass[other], between, within, along + hidden + hidden[other], standards.features
-    )
+    along = standards.floored_along(lines, along + hidden + hidden[other], both)
+    rounder, apart = gains(mass, mass[other], between, within, along, standards.features)
     gain = np.where(between > _DETAIL_HYSTERESIS * standards.worthwhile, rounder, np.minimum(rounder, apart))
     # Unlike widths are evidence too: they keep a tight cluster out of a loose neighbour.
     prior, share = 10 * within / both, mass / both

@@ -37,7 +37,7 @@ def arriving_lines(path: Path, encoding: str) -> Iterator[list[str]]:
         if rest := rest + decoder.decode(b"", final=True):
             yield rest.split("\n")
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding} text; try another --encoding") from error
+        raise InputError(f"{path} is not {encoding} text; try another `encoding`") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}") from error
 

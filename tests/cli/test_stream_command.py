@@ -48,7 +48,7 @@ def test_it_answers_logs_and_saves_by_default(stream, clusters):
     (folder,) = Path("runs").iterdir()
     assert gsom.load(folder / "state.gsom").feature_names_in_.tolist() == ["x", "y"]
     log = EventAccumulator(str(folder)).Reload()
-    assert {"clusters", "drift", "validity/xie_beni"} <= set(log.Tags()["scalars"])
+    assert {"clusters", "drift", "state", "validity/xie_beni"} <= set(log.Tags()["scalars"])
     assert (log.Scalars("clusters")[-1].step, log.Scalars("clusters")[-1].value) == (600, 2)
 
 
@@ -117,6 +117,42 @@ def test_a_resumed_stream_matches_columns_by_name_and_adds_to_its_answers(stream
     assert gsom.load("s.gsom").n_rows_seen_ == len(pd.read_csv("out.csv")) == 600
 
 
+def test_alarms_on_windows_are_those_of_python_and_reach_tensorboard(stream):
+    series = (np.sin(np.arange(900) / 4) + np.random.default_rng(0).normal(0, 0.05, 900)).round(3)
+    series[700:706] = 0
+    times = pd.date_range("2024-01-01", periods=900, freq="min").astype(str)
+    answers, said = stream(
+        pd.DataFrame({"level": series, "at": times}).to_csv(index=False), "--anomaly --window 12"
+    )
+    expected = gsom.SOMAnomalyDetector().follow(gsom.windows(series, 12))
+    assert list(answers) == ["at", "score", "alarm"]
+    assert answers["at"].tolist() == times.tolist()
+    np.testing.assert_allclose(answers.score, [*[np.nan] * 11, *expected.score], atol=1e-4)
+    assert answers.alarm.tolist() == [0] * 11 + expected.alarm.tolist()
+    assert answers.alarm[703:710].all()
+    log = EventAccumulator(str(next(Path("runs").iterdir()))).Reload()
+    assert sum(point.value for point in log.Scalars("alarms/count")) == answers.alarm.sum()
+    assert min(point.value for point in log.Scalars("score/lowest")) == pytest.approx(expected.score.min())
+    assert f"Alarms:    {answers.alarm.sum()}" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "carried"),
+    [
+        ("when", 1_700_000_000_000 + 250 * np.arange(600), True),
+        ("t", np.arange(600) / 10, True),
+        ("clock", [f"10:{n // 60:02}:{n % 60:02}" for n in range(600)], True),
+        ("time", np.random.default_rng(0).random(600), False),  # a duration
+        ("odometer", np.arange(600) * 1.5, False),
+    ],
+)
+def test_a_timestamp_is_carried_beside_the_id_and_not_learned(stream, name, cells, carried):
+    table = pd.DataFrame({"id": [f"r{n}" for n in range(600)], "x": ROWS[:, 0], name: cells})
+    answers = stream(table.to_csv(index=False), "--no-log --state s.gsom")[0]
+    assert (name in answers) == carried == (name not in gsom.load("s.gsom").feature_names_in_)
+    assert answers.id[599] == "r599"
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
@@ -124,11 +160,15 @@ def test_a_resumed_stream_matches_columns_by_name_and_adds_to_its_answers(stream
         (CLEAN, "--state in.csv", "not a gsom model"),
         (CLEAN, "--state a.csv --out a.csv", "both"),
         (CLEAN, "--half-life 3", "half_life"),
+        (CLEAN, "--resume", "needs --state"),
+        (CLEAN, "--false-alarm-rate 0.1", "--false-alarm-rate needs --anomaly"),
+        (CLEAN, "--anomaly --clusters 3", "no use with --anomaly"),
+        (CLEAN, "--window 0", "window"),
         (CLEAN.encode("utf-16"), "", "--encoding"),
         ("", "", "in.csv is empty"),
         ("a,b\nx,y\nz,w\n", "", "no column"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_refusals_are_one_line_and_write_nothing(stream, content, options, message):
     (line,) = stream(content, options, status=1)[1].splitlines()

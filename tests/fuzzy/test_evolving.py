@@ -18,6 +18,8 @@ from gsom import EvolvingFuzzyKohonen, FuzzyCMeans
 from gsom.errors import InputError, ModelFileError, SettingError
 from gsom.io.model_file import read_model, write_model
 
+PUBLISHED = {"algorithm": "published"}
+
 
 def blobs(clusters=4, features=2, rows=3000, seed=0, apart=10):
     """Unit Gaussians at least `apart` from each other. Half of them appear only in the second half."""
@@ -36,11 +38,11 @@ def noise(rows, features=2, seed=1):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [FuzzyCMeans, EvolvingFuzzyKohonen])
+@pytest.mark.parametrize("kind", [FuzzyCMeans, EvolvingFuzzyKohonen, EvolvingFuzzyKohonen.published])
 def test_the_scikit_learn_contract(kind):
     check_estimator(kind())
     rows, _ = blobs(rows=600)
-    grid = {f"{kind.__name__.lower()}__n_clusters": [2, 4]}
+    grid = {f"{type(kind()).__name__.lower()}__n_clusters": [2, 4]}
     search = GridSearchCV(make_pipeline(StandardScaler(), kind()), grid, cv=2).fit(rows[300:])
     assert list(search.best_params_.values()) == [4]
 
@@ -72,7 +74,17 @@ def test_heavy_tails_do_not_hide_late_clusters():
     assert adjusted_rand_score(labels, EvolvingFuzzyKohonen().fit(rows).labels_) > 0.95
 
 
-@pytest.mark.parametrize("settings", [{}, {"n_clusters": 3}, {"scale": "standard"}, {"half_life": 200}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"n_clusters": 3},
+        {"scale": "standard"},
+        {"half_life": 200},
+        PUBLISHED,
+        PUBLISHED | {"n_clusters": 3},
+    ],
+)
 def test_cuts_reads_and_reloads_make_no_difference(settings, tmp_path):
     rows, _ = blobs(features=3)
     rows[np.random.default_rng(0).random(rows.shape) < 0.05] = rows[[0, 77]] = np.nan
@@ -143,12 +155,58 @@ def test_it_learns_the_kind_the_fuzzifier_and_the_widths():
     assert (fixed.membership_, fixed.fuzzifier_) == ("triangular", 3)
 
 
-def test_ids_stay_and_a_retired_id_never_returns():
+def test_a_state_that_returns_gets_its_id_back_and_no_other_does(tmp_path):
     model, rows = EvolvingFuzzyKohonen(half_life=300), noise(2000)
-    both = rows + [[0, 0], [20, 0]] * 1000
-    first, second = model.partial_fit(both).predict([[0, 0], [20, 0]])
+    first, second = model.partial_fit(rows + [[0, 0], [20, 0]] * 1000).predict([[0, 0], [20, 0]])
     assert model.partial_fit(rows).cluster_ids_.tolist() == [first]
-    assert model.partial_fit(both).predict([[0, 0], [20, 0]]).tolist() == [first, max(first, second) + 1]
+    model.save(tmp_path / "model")
+    model = gsom.load(tmp_path / "model").partial_fit(rows + [[0, 0], [14, 0]] * 1000)
+    assert model.predict([[14, 0]])[0] not in (first, second)
+    assert model.partial_fit(rows + [[0, 0], [20, 0]] * 1000).predict([[20, 0]])[0] == second
+
+
+def test_a_sensor_that_cycles_through_its_states_keeps_their_ids():
+    states = np.tile([0, 1, 2, 1], 6).repeat(1500)
+    answers = EvolvingFuzzyKohonen(half_life=200).follow(noise(len(states), 1) + 15 * states[:, None])
+    assert answers.cluster[300::1500].tolist() == states[::1500].tolist()
+    assert adjusted_rand_score(states, answers.cluster) > 0.9
+
+
+def test_fit_forgets_nothing_of_a_sorted_table_unless_told_to():
+    rows = noise(150_000, 3) + 20 * np.eye(3).repeat(50_000, 0)
+    model = EvolvingFuzzyKohonen().fit(rows)
+    np.testing.assert_allclose(model.masses_, [50_000] * 3, rtol=1e-3)
+    assert model.partial_fit(rows[-20_000:]).n_clusters_ == 3
+    assert EvolvingFuzzyKohonen(half_life=5000).fit(rows).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(("features", "deviation"), [(1, 0.2), (1, 4), (2, 0.7), (3, 0.4), (3, 2)])
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_rounded_readings_give_the_clusters_of_unrounded_ones(features, deviation, step):
+    labels = np.random.default_rng(0).integers(2, size=5000)
+    rows = (20.3 + 40 * labels[:, None] + deviation * noise(5000, features)).round() * step
+    assert adjusted_rand_score(labels, EvolvingFuzzyKohonen().fit(rows).labels_) == 1
+
+
+def test_one_rounded_state_is_one_cluster_but_three_settings_are_three():
+    assert EvolvingFuzzyKohonen().fit((0.25 * noise(3000)).round()).n_clusters_ == 1
+    settings = np.random.default_rng(0).integers(3, size=(3000, 1))
+    assert EvolvingFuzzyKohonen().fit(np.hstack((50 * settings, noise(3000, 1)))).n_clusters_ == 3
+
+
+def test_a_share_is_of_all_rows_however_much_has_been_forgotten():
+    states = np.repeat([0, 1, 2, 1], [6000, 23_000, 900, 100])
+    model = EvolvingFuzzyKohonen(half_life=1000).partial_fit(noise(30_000) + 20 * states[:, None])
+    assert model.shares_ == pytest.approx([0.77, 0.03], abs=0.002)  # the first state has retired
+    assert model.rules().endswith("(3.0% of rows)")
+
+
+def test_a_recurring_wild_value_does_not_set_the_scale():
+    labels = np.arange(6000) % 2
+    rows = noise(6000, 3) * [1, 1, 1000] + 12 * labels[:, None] * [1, 1, 0]
+    dirty = rows.copy()
+    dirty[7::101, 0] = 9999
+    np.testing.assert_allclose(EvolvingFuzzyKohonen().fit(dirty).scale_, rows.std(0), rtol=0.15)
 
 
 def test_clusters_merge_as_they_meet_and_split_as_they_part():
@@ -186,12 +244,12 @@ def test_outliers_do_not_last(features, reach):
 def test_a_repeated_outlier_does_not_last(places):
     rows = noise(40_000)
     rows[places] -= 999
-    assert EvolvingFuzzyKohonen().fit(rows).cluster_ids_.tolist() == [0]
+    assert EvolvingFuzzyKohonen().partial_fit(rows).cluster_ids_.tolist() == [0]
 
 
 def test_forgetting_follows_drift_and_the_signal_shows_a_change():
     moving = noise(10_000) + np.linspace(0, 20, 10_000)[:, None] * [1, 0]
-    model = EvolvingFuzzyKohonen().fit(moving)
+    model = EvolvingFuzzyKohonen().partial_fit(moving)
     assert model.cluster_ids_.tolist() == [0]
     assert model.cluster_centers_[0, 0] == pytest.approx(20, abs=1.5)
     drift = EvolvingFuzzyKohonen().follow(np.vstack((noise(3000), noise(3000) + 9))).drift
@@ -216,7 +274,17 @@ def test_sums_do_not_drift_far_from_the_origin():
     np.testing.assert_allclose(model.deviations_[0], (batch - 1e9).std(0), rtol=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{}, {"n_clusters": 3}, {"scale": "standard"}, {"half_life": 50}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"n_clusters": 3},
+        {"scale": "standard"},
+        {"half_life": 50},
+        PUBLISHED,
+        PUBLISHED | {"n_clusters": 3},
+    ],
+)
 @pytest.mark.parametrize("seed", range(8))
 def test_awkward_streams_give_sound_answers(settings, seed, tmp_path, recwarn):
     random = np.random.default_rng(seed)
@@ -265,7 +333,8 @@ def test_a_refused_batch_or_setting_changes_nothing():
     with pytest.raises(SettingError, match="half_life"):
         model.set_params(half_life=1).fit(rows)
     model.set_params(half_life=20_000).partial_fit(rows[1000:])
-    np.testing.assert_array_equal(model.cluster_centers_, EvolvingFuzzyKohonen().fit(rows).cluster_centers_)
+    unbroken = EvolvingFuzzyKohonen().partial_fit(rows)
+    np.testing.assert_array_equal(model.cluster_centers_, unbroken.cluster_centers_)
 
 
 @pytest.mark.parametrize("part", ["starts", "moments", "centres", "widths", "histogram"])

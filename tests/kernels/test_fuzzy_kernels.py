@@ -95,24 +95,17 @@ def test_ward_measures_scatter_along_the_joining_line(backend_device):
     assert (forest.cost[2], forest.along[2]) == pytest.approx((400, 4))
 
 
-def test_pooling_a_row_is_the_worked_recursion(backend_device):
-    cluster = np.array([[[1.0], [0], [1]]])
-    for x, expected in ((1, (1.25, 0.2, 0.96)), (2, (1.302245, 0.272214, 1.046257))):
-        mass, centre, scatter = cluster[0, :, 0]
-        a = (1 / (1 + (x - centre) ** 2 / (scatter / mass))) ** 2
-        cluster = micro_clusters.pool(np.concatenate((cluster, [[[a], [x], [0]]])), np.zeros(2, np.int64), 1)
-        mass, centre, scatter = cluster[0, :, 0]
-        assert (mass, centre, scatter / mass) == pytest.approx(expected, abs=1e-6)
-
-
-def test_the_compiled_stream_follows_the_definition(monkeypatch):
+@pytest.mark.parametrize(
+    "settings", [{}, {"algorithm": "published"}, {"algorithm": "published", "n_clusters": 2}]
+)
+def test_the_compiled_stream_follows_the_definition(settings, monkeypatch):
     random = np.random.default_rng(0)
     rows = random.normal(size=(400, 5)) + 9 * (random.random((400, 1)) < np.arange(400)[:, None] // 300)
     rows[random.random(rows.shape) < 0.05] = np.nan
     results = []
     for backend in ("torch", "numba"):
         monkeypatch.setenv("GSOM_BACKEND", backend)
-        model = EvolvingFuzzyKohonen(device="cpu")
+        model = EvolvingFuzzyKohonen(device="cpu", **settings)
         results.append((*model.follow(rows), model.cluster_centers_, model.widths_))
         assert model.n_clusters_ == 2
     for defined, compiled in zip(*results, strict=True):

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from gsom.kernels.numba_tools import jit
 from gsom.kernels.stream import (
     CENTRE,
     CUSUM,
@@ -15,6 +15,8 @@ from gsom.kernels.stream import (
     SCATTER,
     TIE,
     Forest,
+    FuzzyLayer,
+    FuzzyRule,
     Layer,
     Limits,
     unmerged,
@@ -25,9 +27,9 @@ _OFF_ROUND = 0x19E377  # keeps round numbers, which often tie, away from where t
 _DEAREST = 1e300  # in place of a cost that overflows, so that a subtree is never its own nearest
 _NONE = 0x7FF4 << 48  # past infinity
 
-_reordering = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
-_inlined = njit(cache=True, error_model="numpy", forceinline=True)
-_in_order = njit(cache=True, nogil=True, error_model="numpy")
+_reordering = jit(error_model="numpy", fastmath={"reassoc", "contract"}, forceinline=True)
+_inlined = jit(error_model="numpy", forceinline=True)
+_in_order = jit(nogil=True, error_model="numpy")
 
 
 def learn_rows(
@@ -37,6 +39,17 @@ def learn_rows(
     ratio, allowance, threshold = map(float, limits)
     done = _learn_rows(rows, *layer, first, period, ratio, allowance, threshold, bmus, readings)
     return bmus[:done], readings[:, :done]
+
+
+def learn_fuzzily(
+    rows: np.ndarray, layer: FuzzyLayer, rule: FuzzyRule
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    clusters, readings = np.empty(len(rows), np.int64), np.empty((2, len(rows)))
+    fuzzifier, possibilistic, fade, outlier, far, ripe, swap = map(float, rule)
+    done, stopped = _learn_fuzzily(
+        rows, *layer, fuzzifier, possibilistic > 0, fade, outlier, far, ripe, swap > 0, clusters, readings
+    )
+    return clusters[:done], readings[:, :done], stopped
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -52,7 +65,7 @@ def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
-    forest = unmerged(mass, scatter)
+    forest = unmerged(mass, scatter, centres.shape[1])
     order = groups.argsort(kind="stable")
     _ward(np.ascontiguousarray(centres), centres[order], mass[order], groups[order], order, *forest)
     return forest
@@ -185,6 +198,130 @@ def _learn_rows(
     return len(rows)
 
 
+@_reordering
+def _describe(moments: np.ndarray, j: int, points: np.ndarray, sums: np.ndarray) -> None:
+    """Cluster j's centre into `points`, and its mass, width and scatter into `sums`."""
+    mass = width = scatter = 0.0
+    for f in range(moments.shape[2]):
+        points[j, f] = moments[j, CENTRE, f]
+        mass += moments[j, MASS, f]
+        width += moments[j, SCATTER, f] / max(moments[j, MASS, f], 1e-300)
+        scatter += moments[j, SCATTER, f]
+    sums[0, j], sums[1, j], sums[2, j] = mass / moments.shape[2], width, scatter
+
+
+@_inlined
+def _cheapest_merge(
+    points: np.ndarray, held: np.ndarray, used: int, costs: np.ndarray
+) -> tuple[int, int, float]:
+    first, second, least = 0, 0, np.inf
+    for a in range(used - 1):
+        _measure(points, a, points, a + 1, used, costs)
+        for b in range(a + 1, used):
+            cost = costs[b] * held[a] * held[b] / (held[a] + held[b])
+            if cost * TIE < least:
+                first, second, least = a, b, cost
+    return first, second, least
+
+
+@_in_order
+def _learn_fuzzily(
+    rows: np.ndarray,
+    moments: np.ndarray,
+    wins: np.ndarray,
+    counts: np.ndarray,
+    histogram: np.ndarray,
+    drift: np.ndarray,
+    fuzzifier: float,
+    possibilistic: bool,
+    fade: float,
+    outlier: float,
+    far: float,
+    ripe: float,
+    swap: bool,
+    clusters: np.ndarray,
+    readings: np.ndarray,
+) -> tuple[int, bool]:
+    capacity, _, features = moments.shape
+    shown, used, power = counts[0], counts[1], 1 / (fuzzifier - 1)
+    zero: Any = np.int64(0)
+    points, sums = np.empty((capacity, features)), np.empty((3, capacity))
+    held, widths, scatters = sums[0], sums[1], sums[2]
+    distances, pulls = np.empty(capacity), np.empty(capacity)
+    for j in range(used):
+        _describe(moments, j, points, sums)
+    for i in range(len(rows)):
+        _measure_with_missing_values(rows, i, points, zero, used, distances)
+        cluster, distance = _lowest(distances, zero, shown)
+        ratio = distance / widths[cluster] if distance > 0 else 0.0
+        if widths[cluster] > 0:
+            histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
+            drift[0] += ((ratio > outlier) - drift[0]) * (1 / DRIFT_ROWS)
+        clusters[i], readings[0, i], readings[1, i] = cluster, ratio, drift[0]
+
+        bmu, distance = _lowest(distances, zero, used)
+        scatter, freedom, place = 0.0, 0.0, -1
+        for j in range(used):
+            scatter, freedom = scatter + scatters[j], freedom + max(held[j] - 1, 0.0)
+        if used < capacity and distance > far * max(widths[bmu], scatter / max(freedom, 1e-300)):
+            place = used
+        elif swap and used > 1:
+            first, second, cost = _cheapest_merge(points, held, used, pulls)
+            if cost * TIE < distance * held[bmu] / (held[bmu] + 1):
+                groups = np.full(used, -1)
+                groups[first], groups[second], place = 0, 0, second
+                merged = np.zeros((1, 3, features))
+                _pool(moments, groups, merged)
+                for f in range(features):
+                    for part in range(3):
+                        moments[first, part, f] = merged[0, part, f]
+                wins[first] += wins[second]
+        for j in range(used if fade < 1 else 0):
+            for f in range(features):
+                moments[j, MASS, f] *= fade
+                moments[j, SCATTER, f] *= fade
+        if place >= 0:
+            for f in range(features):
+                known = rows[i, f] == rows[i, f]
+                moments[place, CENTRE, f] = rows[i, f] if known else moments[bmu, CENTRE, f]
+                moments[place, MASS, f], moments[place, SCATTER, f] = known, 0.0
+            wins[place], bmu, used = 1, place, max(used, place + 1)
+            counts[1] = used
+        else:
+            for f in range(features if possibilistic and widths[bmu] == 0 else 0):
+                if rows[i, f] == rows[i, f]:
+                    moments[bmu, SCATTER, f] = moments[bmu, MASS, f] * (rows[i, f] - points[bmu, f]) ** 2
+                    widths[bmu] += (rows[i, f] - points[bmu, f]) ** 2
+            total = 0.0
+            for j in range(used):
+                if possibilistic:
+                    base = distances[j] / widths[j] if distances[j] > 0 else 0.0
+                else:
+                    base = distance / distances[j] if distances[j] > distance else 1.0
+                pulls[j] = base if power == 1 else base**power
+                total += pulls[j]
+            for j in range(used):
+                membership = 1 / (1 + pulls[j]) if possibilistic else pulls[j] / total
+                _pull(rows, i, moments, j, membership * membership if power == 1 else membership**fuzzifier)
+            wins[bmu] += 1
+        for j in range(used):
+            _describe(moments, j, points, sums)
+        if bmu >= shown and held[bmu] >= ripe:
+            return i + 1, True
+    return len(rows), False
+
+
+@_inlined
+def _pull(rows: np.ndarray, i: int, moments: np.ndarray, j: int, weight: float) -> None:
+    for f in range(rows.shape[1]):
+        known = rows[i, f] == rows[i, f]
+        step, pull = rows[i, f] - moments[j, CENTRE, f] if known else 0.0, weight if known else 0.0
+        moments[j, MASS, f] += pull
+        share = pull / max(moments[j, MASS, f], 1e-300)
+        moments[j, CENTRE, f] += share * step
+        moments[j, SCATTER, f] += pull * step * step * (1 - share)
+
+
 @_in_order
 def _nearest(points: np.ndarray, centres: np.ndarray, bmus: np.ndarray) -> None:
     zero: Any = np.int64(0)
@@ -228,6 +365,7 @@ def _ward(
     children: np.ndarray,
     cost: np.ndarray,
     along: np.ndarray,
+    lines: np.ndarray,
     mass: np.ndarray,
     scatter: np.ndarray,
     hidden: np.ndarray,
@@ -277,7 +415,8 @@ def _ward(
             following[last[names[a]]], last[names[a]] = gone, last[gone]
             share, stop = weight[b] / total, stop - 1
             for f in range(features):
-                points[a, f] += share * (points[b, f] - points[a, f])
+                lines[gone, f] = points[b, f] - points[a, f]
+                points[a, f] += share * lines[gone, f]
                 points[b, f] = points[stop, f]
             weight[a], nodes[a] = total, count + gone
             weight[b], nodes[b], names[b] = weight[stop], nodes[stop], names[stop]

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gsom.kernels.fuzzy.torch_backend import squared_distances
+from gsom.kernels.fuzzy.torch_backend import memberships, squared_distances
 from gsom.kernels.stream import (
     CENTRE,
     CUSUM,
@@ -12,8 +12,11 @@ from gsom.kernels.stream import (
     DRIFT_ROWS,
     MASS,
     OUTLIERS,
+    SCATTER,
     TIE,
     Forest,
+    FuzzyLayer,
+    FuzzyRule,
     Layer,
     Limits,
     unmerged,
@@ -57,6 +60,62 @@ def learn_rows(
     return np.array(bmus, np.int64), np.array(readings).T
 
 
+def learn_fuzzily(
+    rows: np.ndarray, layer: FuzzyLayer, rule: FuzzyRule
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    moments, wins, counts, histogram, drift = map(torch.from_numpy, layer)
+    clusters, readings, ripe = [], [], False
+    for row in torch.tensor(rows):
+        (shown, used), known = counts.tolist(), ~row.isnan()
+        mass, centres, scatter = moments[:used].unbind(1)
+        distances = squared_distances(row[None], centres)[0]
+        widths, held = (scatter / mass.clamp(min=1e-300)).sum(1), mass.mean(1)
+        cluster, distance = _lowest(distances[:shown])
+        ratio = float(distance / widths[cluster]) if distance > 0 else 0.0
+        if widths[cluster] > 0:
+            histogram[min(int((1 - 1 / (1 + ratio)) * len(histogram) * TIE), len(histogram) - 1)] += 1
+            drift += (float(ratio > rule.outlier) - drift) / DRIFT_ROWS
+        clusters.append(cluster)
+        readings.append((ratio, float(drift)))
+
+        bmu, distance = _lowest(distances)
+        usual = scatter.sum() / (held - 1).clamp(min=0).sum().clamp(min=1e-300)
+        place = -1
+        if used < len(moments) and distance > rule.far * max(widths[bmu], usual):
+            place = used
+            counts[1] += 1
+        elif rule.swap and used > 1:
+            costs = squared_distances(centres, centres) * held * held[:, None] / (held + held[:, None])
+            costs[torch.ones(used, used, dtype=torch.bool).tril()] = torch.inf
+            pair, cost = _lowest(costs.flatten())
+            if cost * TIE < distance * held[bmu] / (held[bmu] + 1):
+                first, place = divmod(pair, used)
+                merged = pool(moments[[first, place]].numpy(), np.zeros(2, np.int64), 1)[0]
+                moments[first], wins[first] = torch.from_numpy(merged), wins[first] + wins[place]
+        moments[:used, MASS : SCATTER + 1 : 2] *= rule.fade
+        if place >= 0:
+            moments[place] = torch.stack((known, row.where(known, centres[bmu]), torch.zeros_like(row)))
+            wins[place], bmu = 1, place
+        else:
+            steps = (row - centres).nan_to_num()
+            if not rule.possibilistic:
+                membership = memberships(distances[None], rule.fuzzifier)[0]
+            else:
+                if widths[bmu] == 0:
+                    scatter[bmu], widths[bmu] = mass[bmu] * steps[bmu].square(), steps[bmu].square().sum()
+                ratios = torch.where(distances == 0, 0, distances / widths)
+                membership = 1 / (1 + ratios ** (1 / (rule.fuzzifier - 1)))
+            pull = membership[:, None] ** rule.fuzzifier * known
+            mass += pull
+            shares = pull / mass.clamp(min=1e-300)
+            centres += shares * steps
+            scatter += pull * steps.square() * (1 - shares)
+            wins[bmu] += 1
+        if ripe := bool(bmu >= shown and moments[bmu, MASS].mean() >= rule.ripe):
+            break
+    return np.array(clusters, np.int64), np.array(readings).T, ripe
+
+
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     distances = squared_distances(torch.from_numpy(points), torch.from_numpy(centres))
     return (distances <= distances.amin(1, keepdim=True) * TIE).byte().argmax(1).numpy()
@@ -74,7 +133,7 @@ def pool(moments: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.ndarray) -> Forest:
-    forest, count = unmerged(mass, scatter), len(mass)
+    forest, count = unmerged(mass, scatter, centres.shape[1]), len(mass)
     points, weight, nodes = torch.tensor(centres), torch.tensor(mass), list(range(count))
     leaves, leaf_mass, members = points.clone(), weight.clone(), [[p] for p in range(count)]
     for group in np.unique(groups):
@@ -91,6 +150,7 @@ def ward(centres: np.ndarray, mass: np.ndarray, scatter: np.ndarray, groups: np.
                 chain.append(others[place])
                 continue
             a, b = sorted((chain.pop(), chain.pop()))
+            forest.lines[b] = (points[b] - points[a]).numpy()
             axis = torch.nn.functional.normalize(points[b] - points[a], dim=0, eps=1e-300)
             for side in (a, b):
                 offsets = (leaves[members[side]] - points[side]) @ axis
