@@ -29,6 +29,7 @@ for _command in (
     predict.predict,
     describe.describe,
     report.report,
+    report.explore,
     stream.stream,
     info.info,
     doctor.doctor,
