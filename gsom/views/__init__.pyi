@@ -1,5 +1,9 @@
 from .cluster_tree import plot_cluster_tree as plot_cluster_tree
+from .detail_plots import plot_embedding as plot_embedding
+from .detail_plots import plot_neurons as plot_neurons
 from .front import plot_front as plot_front
+from .page.explore import Explorer as Explorer
+from .page.explore import explorer as explorer
 from .plots import plot_clusters as plot_clusters
 from .plots import plot_component as plot_component
 from .plots import plot_components as plot_components
