@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # The layers below name an option as Python would, in backticks: `skip=3`.
 _OPTIONS = "anomaly|categories|decimal|encoding|false_alarm_rate|header|ignore|label|per_neuron|probabilities"
-_OPTION = re.compile(rf"`({_OPTIONS}|separator|sheet|skip|task|weight)(?:='?([^`']*)'?)?`")
+_OPTION = re.compile(rf"`({_OPTIONS}|resume|separator|sheet|skip|task|weight)(?:='?([^`']*)'?)?`")
 _KINDS = {"number": "numbers", "category": "categories", "date": "dates", "time": "times", "vector": "lists"}
 
 
