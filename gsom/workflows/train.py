@@ -58,7 +58,7 @@ def choose_task(rows: Rows, asked: str | None) -> str:
 
 
 def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = ()) -> Any:
-    """Fit the plan's estimator. Rows that cannot be used are left out, with a line in `table.notes`."""
+    """Fit the plan's estimator. Unlabelled rows get a line in `table.notes`."""
     task = choose_task(rows, plan.task)
     model = _unfitted(task, plan, rows.names)
     X, y, weight = rows.features, _targets(table, rows, task), rows.sample_weight
@@ -71,8 +71,8 @@ def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = 
         if not labelled.any():
             raise InputError(f"{table.path}: the label column {rows.label_name!r} is empty")
         if not labelled.all():
-            table.notes.append(f"Rows left out for want of a label: {(~labelled).sum():,}")
-            X, y, weight = keep(labelled)
+            table.notes.append(f"Rows without a label, which only shape the map: {(~labelled).sum():,}")
+            y = np.ma.array(y, mask=~labelled)
     rank, ranks = plan.shard
     X, y, weight = keep(slice(len(X) * rank // ranks, len(X) * (rank + 1) // ranks))
     model.fit(Encoded(X, rows.encoder), y, sample_weight=weight, listeners=listeners)

@@ -93,7 +93,7 @@ def test_a_label_of_classes(gsom_says, iris, predict):
     iris.assign(kind=iris["kind"].mask(iris.index < 3)).to_csv("iris.csv", index=False)
     said = gsom_says(f"{TRAIN} --label kind")
     assert "3 classes" in said
-    assert "want of a label: 3" in said
+    assert "only shape the map: 3" in said
     out = predict(options="--probabilities")
     assert (out["prediction"] == iris["kind"].replace("=c", "'=c")).mean() > 0.9
     np.testing.assert_allclose(out.filter(like="probability_").sum(axis=1), 1, rtol=1e-5)
