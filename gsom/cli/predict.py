@@ -29,6 +29,11 @@ def predict(
     impute: Annotated[
         bool, Option("--impute", help="Add the columns in use, with their missing values filled.")
     ] = False,
+    embed: Annotated[bool, Option("--embed", help="Add x and y: each row's place on the map.")] = False,
+    layout: Annotated[
+        str | None,
+        Option(metavar="grid|free", help="Their layout; implies --embed. [default: grid]"),
+    ] = None,
     device: options.Device = "auto",
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -52,6 +57,7 @@ def predict(
     from gsom.estimators.files import rows_for
     from gsom.workflows.predict import answers
 
+    layout = layout or ("grid" if embed else None)
     counts: Counter[int | str] = Counter()
 
     def answered() -> Iterator[dict[str, np.ndarray]]:
@@ -60,7 +66,7 @@ def predict(
             if number == 0:
                 say_table(table, rows, error=printing)
             for columns in answers(
-                model, rows, clusters, min_size, probabilities=probabilities, impute=impute
+                model, rows, clusters, min_size, probabilities=probabilities, impute=impute, layout=layout
             ):
                 counts.update(dict(enumerate(np.bincount(columns["cluster"] + 1).tolist(), -1)))
                 counts.update(rows=len(columns["cluster"]), alarms=int(np.sum(columns.get("anomaly", 0))))

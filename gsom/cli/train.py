@@ -160,10 +160,10 @@ def train_and_save(
     table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
     listeners: Sequence["Listener"] = (),
 ) -> Any:  # fmt: skip
+    from gsom.views.facts import count_facts, facts, training_facts
     from gsom.views.progress import ProgressBar
     from gsom.views.tensorboard import TensorBoard
     from gsom.workflows import train
-    from gsom.workflows.report import facts, training_facts
 
     rows = train.training_rows(table, choices, plan)
     say_table(table, rows)
@@ -174,11 +174,13 @@ def train_and_save(
     seconds = time.perf_counter() - began
     model.save(out)
     say_notes(table)
-    summary = {name: fact for name, fact in facts(model).items() if name not in ("Model", "Features", "ID")}
+    said = ("Model", "Features", "Left out", "ID")
+    summary = {name: fact for name, fact in facts(model).items() if name not in said}
     if rows.label_numbers is not None and plan.task is None:
         other = "regress" if hasattr(model, "classes_") else "classify"
         summary["Label"] += f" (or pass --task {other})"
-    summary |= {**training_facts(model), "Saved": f"{out}, after {seconds:.1f} s of training"}
+    summary |= training_facts(model) | count_facts(model, "--clusters 5")
+    summary["Saved"] = f"{out}, after {seconds:.1f} s of training"
     if log_dir is not None:
         summary["Curves"] = _tensorboard_line(log_dir)
     say_facts(summary)

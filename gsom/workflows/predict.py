@@ -1,8 +1,6 @@
 """A model's answers for the rows of a table."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,17 +11,9 @@ from gsom.errors import SettingError
 from gsom.features.columns import unnamed
 from gsom.features.encoder import Encoded
 from gsom.io.columns import Rows
-from gsom.views.layers import map_of
+from gsom.views.layers import already_matched, map_of
 
 _CHUNKS_A_PIECE = 4
-
-
-@contextmanager
-def matched_by_name() -> Iterator[None]:
-    """The columns are already in the model's order, so scikit-learn's warning about bare arrays is noise."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        yield
 
 
 def answers(
@@ -34,6 +24,7 @@ def answers(
     *,
     probabilities: bool = False,
     impute: bool = False,
+    layout: str | None = None,
 ) -> Iterator[dict[str, np.ndarray]]:
     """The output table, in pieces: an array for each column. Rows with nothing to compare get -1 or NaN."""
     if probabilities and not hasattr(model, "predict_proba"):
@@ -42,8 +33,10 @@ def answers(
     step = _CHUNKS_A_PIECE * chunk_rows(classes + rows.encoder.width * impute)
     for start in range(0, len(rows.features), step):
         some = slice(start, start + step)
-        with matched_by_name():
+        with already_matched():
             columns = _places(model, rows.features[some], n_clusters, min_size, needs_map=impute)
+            if layout is not None:
+                columns["x"], columns["y"] = map_of(model).embed(rows.features[some], layout).T
             if hasattr(model, "predict_proba"):
                 _add_probabilities(columns, model, rows.features[some], probabilities)
             if impute:
