@@ -100,7 +100,7 @@ class Rows:
         Each rank draws its share, or all `count` if `on_each_rank`, and weights even that out.
         """
         if isinstance(self.table, SparseRows) and self._share:
-            own = max(_SPARSE_SAMPLE_BYTES // (self.table.shape[1] * self.table.itemsize), 1)
+            own = max(_SPARSE_SAMPLE_BYTES // (self.table.shape[1] * self.table.itemsize), count // 3, 1)
             if own < min(count, len(self)):  # fewer rows, which weigh as much
                 weight = torch.full((own,), self.mass_of(count) * self._share / own, dtype=torch.float64)
                 return self.batch_of(self._sample(own, generator), weight)
@@ -180,13 +180,18 @@ def distinct(table: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor | Non
 
 def first_of_each(table: Tensor) -> tuple[Tensor, Tensor]:
     """Where each different row first stands, and which of those each row is, by a 64-bit hash."""
-    words = (table.double() + 0.0).nan_to_num_(torch.inf).view(torch.int64)  # one zero, one NaN
-    words = words + torch.arange(table.shape[1], device=table.device) * 0x1E3779B97F4A7C15
-    for shift in (32, 29):
-        words = (words ^ (words >> shift) & (2 ** (64 - shift) - 1)) * 0x3F58476D1CE4E5B9
-    keys, group = (words ^ (words >> 32)).sum(1).unique(return_inverse=True)
+    parts = table.split(chunk_rows(table.shape[1], cuda=table.is_cuda, cached=True))
+    keys, group = torch.cat([_hashes(part) for part in parts]).unique(return_inverse=True)
     place = torch.arange(len(table), device=table.device)
     return torch.full_like(keys, len(table)).scatter_reduce_(0, group, place, "amin"), group
+
+
+def _hashes(rows: Tensor) -> Tensor:
+    words = (rows.double() + 0.0).nan_to_num_(torch.inf).view(torch.int64)  # one zero, one NaN
+    words = words + torch.arange(rows.shape[1], device=rows.device) * 0x1E3779B97F4A7C15
+    for shift in (32, 29):
+        words = (words ^ (words >> shift) & (2 ** (64 - shift) - 1)) * 0x3F58476D1CE4E5B9
+    return (words ^ (words >> 32)).sum(1)
 
 
 @lru_cache(maxsize=8)
