@@ -32,7 +32,7 @@ from gsom.maps.rows import Rows
 from gsom.maps.train.driver import Fit, fit_map
 from gsom.maps.train.settings import MapSettings, process_group, settings_of
 
-_SPARSE_WEIGHTS = 2**22  # training holds about 15 copies, in float64
+_SPARSE_WEIGHTS = 3 * 2**20  # training holds about 15 copies, in float64
 
 
 class MapEstimator(MapSettings, Estimator):

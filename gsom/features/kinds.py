@@ -180,7 +180,7 @@ def _fits(read: np.ndarray, rows: np.ndarray) -> bool:
 
 
 def _words(column: Column, note: str = "") -> Column:
-    counts = column.counts()
+    counts = (as_category(column) if len(column.levels) <= MOST_LEVELS else column).counts()
     common, wordy = common_levels(counts), np.mean([t.count(" ") + 1 for t in column.levels[:_SAMPLE]])
     covered = counts[common].sum() >= _LEAST_COVER * counts.sum()
     sentences = wordy >= _SENTENCE and 3 * np.sum(counts < min(_LEAST_ROWS, counts.max())) >= len(counts)

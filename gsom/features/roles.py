@@ -56,7 +56,7 @@ def identifies_rows(heads: Sequence[Column], place: int, named: bool) -> bool:
     if named and head.name == unnamed(0):
         return True  # an index, as pandas and R write it
     if head.kind != "number":
-        return head.has_levels or _in_order(head.values)
+        return head.note != "free text" if head.has_levels else _in_order(head.values)
     if not judged:
         return False
     if whole[0] in (0, 1) and (np.diff(whole) == 1).all():

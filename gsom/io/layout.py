@@ -26,11 +26,6 @@ ENCODINGS = {"utf-8": "utf-8-sig", "latin-1": "latin-1", "utf-16": "utf-16"}
 LONGEST_LINE = 2**21
 MAX_COLUMNS = 20_000
 
-# Anything a person would call a number, whether or not it can be read as one: 1,5 or $1,200 or 15%.
-LOOKS_NUMERIC = re.compile(
-    r"(?!(\d+\.){2}\d+$)[-+−(]?[$€£¥]?\s?-?[.,]?\d[\d.,'’ \xa0\u202f]*([eE][-+]?\d+)?[%$€£)-]?|[-+]?(?i:inf)"
-)
-COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 
 _SEPARATORS = ("\t", ";", "|", ",")  # a tie goes to the earlier, since a comma may be a decimal mark
@@ -79,9 +74,6 @@ class Layout:
 
 def is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
-
-
-is_gap = is_missing
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

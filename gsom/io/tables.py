@@ -4,9 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from gsom.errors import InputError, SettingError
 from gsom.features.columns import Column, listed, place_of
@@ -40,12 +38,6 @@ _SIGNATURES = {
 _CONTROL_BYTES = set(range(32)) - set(b"\t\n\r\x0c")
 _UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _FORMATS = "gsom reads CSV, TSV, workbooks, Parquet and .npy"
-
-
-class Cells(NamedTuple):
-    numbers: np.ndarray
-    words: dict[int, tuple[int, int]]
-    texts: list[np.ndarray]
 
 
 def open_table(path: PathLike, text_format: TextFormat | None = None) -> Table:
@@ -108,9 +100,9 @@ def read_table(
     if isinstance(table, str | os.PathLike):
         table = open_table(table, TextFormat(separator, decimal, header, skip, encoding, sheet))
     if isinstance(table, Table):
-        from_file = [place for place, name in enumerate(table.names) if has_id_name(name)]
+        spelt = [place for place, name in enumerate(table.names) if has_id_name(name)]
         places = range(len(table.names))
-        columns = table.columns(places, from_file, keep_empty_rows=table.id_column(places) is None)
+        columns = table.columns(places, spelt, keep_empty_rows=table.id_column(places) is None)
         decimal = table.decimal
     else:
         columns = columns_of(table)

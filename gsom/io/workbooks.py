@@ -69,7 +69,7 @@ def _read_sheet(path: Path, wanted: str | int | None) -> tuple[str, list[str], l
             ]
             if wanted is not None:
                 names = [_named(path, names, str(wanted))]
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except CalamineError as error:
         raise InputError(f"{path} is not a whole workbook: {error}") from error
     sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items() if sheet.height}

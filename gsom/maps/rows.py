@@ -120,7 +120,7 @@ class Rows:
         return self.mass if count >= self.total else count
 
     def batch_of(self, given: Tensor, weight: Tensor | None) -> Batch:
-        given = given.to(self.device)
+        given = (given.dense() if isinstance(given, SparseRows) else given).to(self.device)
         return Batch(
             self.metric.embed(given),
             weight if weight is None else weight.to(self.device),

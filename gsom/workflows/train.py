@@ -60,7 +60,7 @@ def choose_task(rows: Rows, asked: str | None) -> str:
 def train(table: Table, rows: Rows, plan: Plan, listeners: Sequence[Listener] = ()) -> Any:
     """Fit the plan's estimator. Unlabelled rows get a line in `table.notes`."""
     task = choose_task(rows, plan.task)
-    model = _unfitted(task, plan, rows.names)
+    model = _unfitted(task, plan, rows)
     X, y, weight = rows.features, _targets(table, rows, task), rows.sample_weight
 
     def keep(used: Any) -> list[Any]:
@@ -103,12 +103,13 @@ def _targets(table: Table, rows: Rows, task: str) -> Any:
     return class_labels(rows) if task == "classify" else rows.label_numbers
 
 
-def _unfitted(task: str, plan: Plan, names: list[str]) -> Any:
+def _unfitted(task: str, plan: Plan, rows: Rows) -> Any:
+    names, kinds = rows.names, [code.kind for code in rows.encoder.columns]
     settings = {**plan.settings, "distributed": plan.shard[1] > 1}
     own = {name: settings.pop(name) for name in ("false_alarm_rate", "per_neuron") if name in settings}
     if own and task != "anomaly":
         raise SettingError(f"`{next(iter(own))}` needs `anomaly`")
-    if task != "anomaly" and plan.published is None:  # those two have their own scaling
+    if task == "map" and plan.published is None and kinds != ["vector"]:  # an embedding has its own scale
         settings.setdefault("scale", "standard")
     if plan.weights:
         settings["feature_weights"] = np.ones(len(names))

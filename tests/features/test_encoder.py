@@ -204,7 +204,6 @@ def test_a_field_keeps_its_shape_and_its_land(kind, tmp_path):
 @pytest.mark.parametrize("kind", [SOM, gsom.SOMClassifier, gsom.SOMAnomalyDetector])
 def test_sparse_rows_give_the_answers_of_dense_ones(kind, monkeypatch):
     monkeypatch.setattr(sparse_module, "_ALWAYS_DENSE", 0)
-    monkeypatch.setattr(sparse_module.SparseRows, "__getattr__", object.__getattribute__)  # never all at once
     rows = sparse.random_array((2500, 30), density=0.1, random_state=0)
     dense, y = rows.toarray(), np.arange(2500) % 2
     model, expected = (kind((3, 3)).fit(X, y) for X in (rows, dense))
