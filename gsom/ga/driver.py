@@ -92,7 +92,8 @@ def evolve(
         points: The cuts of "multi_point".
         crossover_rate: The chance that a pair is crossed; for "differential", that a gene is.
         mutation_rate: The chance that a gene mutates. None: one gene a chromosome on average.
-        mutation_scale: The `sigma` of "gaussian", as a share of each gene's range. None: `(1e-5, 0.3)`.
+        mutation_scale: The `sigma` of "gaussian", as a share of each gene's range. None: `(1e-5, 0.3)`, or
+            `(0.02, 0.2)` for several objectives.
         elites: How many of the best go on unchanged under "generational" survival. None: 1.
         islands: The population is split into this many equal parts, which breed apart.
         migration_interval: Generations between migrations to the next island. None: 50.

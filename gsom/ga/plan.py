@@ -13,7 +13,11 @@ from gsom.ga.survival import OneToOne, Plus, Survival
 Setting = TypeVar("Setting")
 
 _SIGMA = (1e-5, 0.3)
-_FRONT_POPULATION = 100
+# A front's members compete only with their neighbours, so tiny steps gain little. With them, DTLZ1's many
+# local fronts held half the runs.
+_FRONT_POPULATION, _FRONT_SIGMA = 100, (0.02, 0.2)
+# Measured on knapsacks whose values follow their weights: 98.7% of the optimum, and 96% with 256 and 2.
+_CONSTRAINED_POPULATION, _CONSTRAINED_TOURNAMENT = 128, 4
 # Measured on rotated valleys of 20 to 50 genes: with 4 chromosomes a gene, the differences soon span too few
 # directions; 8 sufficed. The guide is about the best tenth.
 _DIFFERENTIAL_POPULATION_A_GENE, _DIFFERENTIAL_POPULATIONS, _DIFFERENTIAL_TOURNAMENT = 12, (64, 2048), 10
@@ -60,7 +64,8 @@ class Plan:
             blends_fronts = objectives > 1 and encoding.crossover == "blend"
             crossover = "simulated_binary" if blends_fronts else encoding.crossover
         if constrained:
-            survivors = "plus"
+            population = min(population, _CONSTRAINED_POPULATION)
+            contestants, survivors = max(contestants, _CONSTRAINED_TOURNAMENT), "plus"
         if crossover == "differential":
             least, most = _DIFFERENTIAL_POPULATIONS
             population = min(max(_DIFFERENTIAL_POPULATION_A_GENE * encoding.length, least), most)
@@ -81,7 +86,7 @@ class Plan:
             points,
             _given(crossover_rate, encoding.crossover_rate),
             gene_rate("mutation_rate", mutation_rate, encoding.length),
-            _given(mutation_scale, _SIGMA),
+            _given(mutation_scale, _SIGMA if objectives == 1 else _FRONT_SIGMA),
             _given(elites, int(survival == "generational")),
             population,
         )._checked(objectives)

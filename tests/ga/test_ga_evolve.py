@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gsom import ga
 from gsom.callbacks import Listener
@@ -242,16 +241,6 @@ def test_diversity_of_reals():
     assert ga.diversity(population, encoding).tolist() == pytest.approx([1, 0], abs=0.02)
 
 
-class Counter(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        self.calls.append(function.__name__.partition(".")[0])
-        return function(*arguments, **(options or {}))
-
-
 KINDS = [
     *[(ga.Bits(9), {"selection": selection}) for selection in SELECTIONS],
     (ga.BinaryReals(2, 0, 1), {"constraint": lambda x: x - 0.9, "elites": 2}),
@@ -280,14 +269,13 @@ def test_torchs_default_device_is_not_used(encoding, options):
 
 
 @pytest.mark.parametrize(("encoding", "options"), KINDS, ids=lambda part: repr(part)[:14])
-def test_a_generation_reads_nothing_back(encoding, options, device, monkeypatch):
-    if device.type == "cpu":
-        monkeypatch.setenv("GSOM_BACKEND", "torch")
+def test_a_generation_never_waits_for_the_gpu(encoding, options, stand_in, monkeypatch):
+    monkeypatch.setenv("GSOM_BACKEND", "torch")
 
     def waits(generations):
-        with Counter() as counter:
-            run_kind(encoding, options, generations=generations, device=device)
-        return sum(call in ("_local_scalar_dense", "item", "nonzero", "is_nonzero") for call in counter.calls)
+        stand_in.counts.clear()
+        assert run_kind(encoding, options, generations=generations, device="cuda").best.is_cuda
+        return stand_in.counts["wait"]
 
     waits(2)  # fills the caches
     assert waits(35) == waits(2)

@@ -94,6 +94,16 @@ def test_rounding_errors_at_a_bound_are_no_trade_off(device):
     assert result.front_fitness.norm(dim=1).quantile(0.9) < 1.05
 
 
+def test_local_fronts_do_not_hold_the_search():
+    def dtlz1(x):
+        (a, b), rest = x[..., :2].unbind(-1), x[..., 2:] - 0.5
+        height = 1 + 100 * (1 + rest**2 - (20 * math.pi * rest).cos()).sum(-1, keepdim=True)
+        return -height * torch.stack([a * b, a * (1 - b), 1 - a], -1)
+
+    result = ga.evolve(dtlz1, ga.Reals(7, 0, 1), objectives=3, searches=6, generations=300)
+    assert (-result.front_fitness.sum(-1).median(1).values < 1.1).all()
+
+
 def test_each_search_has_its_own_whole_feasible_front(device):
     """Of ones and zeros, every count is a trade-off."""
     most = torch.tensor([[3], [9]], device=device)

@@ -41,8 +41,10 @@ def test_integers_of_narrow_and_wide_ranges(device):
     assert ga.evolve(nearness, encoding, generations=400, target=0, device=device).best.equal(wanted)
 
 
-def test_a_knapsack(device):
+@pytest.mark.parametrize("correlated", [False, True])
+def test_a_knapsack(correlated, device):
     items = np.random.default_rng(5).integers(1, 100, (2, 200))
+    items[0] = items[1] + 10 if correlated else items[0]
     room, best = 3000, np.zeros(3001)
     for value, weight in items.T:
         best[weight:] = np.maximum(best[weight:], best[:-weight] + value)

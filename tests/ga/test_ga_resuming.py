@@ -68,6 +68,22 @@ def test_from_a_result_a_file_or_a_checkpoint(fitness, encoding, options, device
     assert not path.exists()
 
 
+def test_a_checkpoint_on_a_gpu(cuda, tmp_path):
+    options = {
+        "objectives": 2,
+        "constraint": lambda x: x - 7,
+        "population": 6,
+        "generations": 12,
+        "device": cuda,
+    }
+    options["listeners"] = [gsom.Checkpoint(tmp_path / "saved")]
+    whole = ga.evolve(both, ga.Permutations(8), **options)
+    with pytest.raises(KeyboardInterrupt):
+        ga.evolve(breaking(both, 10), ga.Permutations(8), **options)
+    resumed = ga.evolve(breaking(both, 5), ga.Permutations(8), **options)
+    assert resumed.population.tolist() == whole.population.tolist()
+
+
 def test_after_a_kill_with_a_fresh_seed_and_a_light_import(tmp_path):
     program = """
 import itertools, os, sys
