@@ -203,7 +203,7 @@ class _Tally:
 
 
 def _pool_limit(batch: Batch) -> int:
-    return max(_POOL_CELLS // (EVALUATION_ROWS * batch.values.shape[1]), 64)
+    return max(_POOL_CELLS // (EVALUATION_ROWS * batch.values.shape[1]), 4)
 
 
 def _rematch(codebook: Codebook, batch: Batch, match: Match, moved: Tensor) -> Match:
