@@ -21,8 +21,15 @@ class Grid:
 
     On a hexagonal grid odd rows lie half a step to the right, and all six neighbours are at distance 1.
 
-    >>> Grid(3, 4).neighbours()[0].tolist()
-    [-1, -1, -1, -1, 1, -1, 4, 5]
+    Args:
+        rows: How many rows of neurons.
+        cols: How many neurons in each row.
+        topology: "rectangular", with 8 neighbours each, or "hexagonal", with 6.
+        toroidal: Whether opposite edges are joined. A hexagonal torus needs an even number of rows.
+
+    Examples:
+        >>> Grid(3, 4).neighbours()[0].tolist()
+        [-1, -1, -1, -1, 1, -1, 4, 5]
     """
 
     rows: int

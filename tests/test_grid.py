@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from gsom import Grid, GsomError
-from gsom.maps.train.neighborhoods import WIDTHS, smooth
+from gsom.maps.train.neighborhoods import WIDTHS, smooth, strength
 
 GRIDS = [
     Grid(*shape, topology, toroidal)
@@ -41,7 +41,7 @@ def test_distances_and_neighbours_are_those_of_points_in_the_plane(grid):
 def test_smoothing_equals_the_full_table_of_strengths(name, sigma):
     for grid in GRIDS:
         r = apart(grid) / sigma
-        strength = {
+        table = {
             "gaussian": np.exp(-(r**2) / 2),
             "bubble": 1.0 * (r <= 1),
             "triangle": np.maximum(1 - r, 0),
@@ -50,7 +50,7 @@ def test_smoothing_equals_the_full_table_of_strengths(name, sigma):
         sums = torch.rand(grid.size, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
         found = smooth(sums, grid, name, sigma) - smooth(sums, grid, name, sigma, sign=-1)
         # The Gaussian is cut off at four sigmas, where it is 3e-4.
-        np.testing.assert_allclose(found, strength @ sums.numpy(), atol=5e-3 if name == "gaussian" else 1e-12)
+        np.testing.assert_allclose(found, table @ sums.numpy(), atol=5e-3 if name == "gaussian" else 1e-12)
 
 
 @pytest.mark.parametrize(
@@ -65,3 +65,22 @@ def test_smoothing_equals_the_full_table_of_strengths(name, sigma):
 def test_an_impossible_grid_is_refused(arguments, cause):
     with pytest.raises(GsomError, match=cause):
         Grid(*arguments)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "triangle"])
+@pytest.mark.parametrize(
+    "grid",
+    [
+        Grid(1, 300),
+        Grid(258, 2, "hexagonal", True),
+        Grid(2, 259, "hexagonal", True),
+        Grid(301, 2, "hexagonal"),
+    ],
+    ids=str,
+)
+def test_a_long_side_is_smoothed_as_by_the_full_table(grid, name):
+    every = torch.arange(grid.size)
+    sums = torch.rand(grid.size, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    for sigma in (2.3, 200) if name == "gaussian" else (2.3,):
+        expected = strength(name, grid.squared_distance(every[:, None], every), sigma) @ sums
+        np.testing.assert_allclose(smooth(sums, grid, name, sigma), expected, atol=5e-3)

@@ -14,6 +14,7 @@ from gsom.maps.rows import Rows
 from gsom.maps.statistics import neighbour_distances
 from gsom.maps.train import batch, start
 from gsom.maps.train.config import TrainConfig, coarser_grids, sample_size
+from gsom.maps.train.held_out import same_rows
 from gsom.maps.train.population import fittest_layout
 
 _LEAST_GLIMPSE, _GLIMPSE_CELLS = 512, 2**16  # the rows that set the start; the second is rows x neurons
@@ -32,7 +33,7 @@ def starting_maps(
     competes = config.algorithm == "batch" and config.population > 1 and config.epochs != 0
     count = min(_GLIMPSE_CELLS // grids[0].size, 4096, chunk_rows(rows.table.shape[1]))
     count = count if config.coarse_to_fine or competes else grid.size * (kind == "sample")
-    points, weight = _glimpse(rows, max(count, _LEAST_GLIMPSE), generator)
+    points, weight = _glimpse(rows, max(count, _LEAST_GLIMPSE), same_rows(rows) if competes else generator)
     host_metric = PackedMetric.around(points, metric.name, metric.stretch.cpu())
     if config.coarse_to_fine:
         few = points[:: -(-len(points) // _LEAST_GLIMPSE)]

@@ -16,16 +16,20 @@ SCHEDULES = ("tuned", "published")
 # Pairs are the values at the start and at the end. `scripts/bench ablation --constants` varies them.
 COARSEST_SIDE = 12
 POPULATION = 8
-LAYOUT_SIGMA, LAYOUT_STEPS = (0.4, 0.7), 12  # the start is a share of the coarsest grid's side
+LAYOUT_SIGMA = 0.4, 0.7  # the start is a share of the coarsest grid's side
 COARSE_SIGMA, COARSE_STEPS = (1.75, 0.8), 4  # on each grid between the coarsest and the full one
 FINE_SIGMA, FINE_EPOCHS = (1.75, 0.8), 4  # on the full grid, before a finish
 PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish
 WIDE_EPOCHS = 20  # from a start that is not in order
 ONLINE_EPOCHS = 10
-ROWS_A_NEURON, LEAST_SAMPLE = 6, 2048
+ROWS_A_NEURON = 6
+# A small map is cheap, so it gets more steps and larger samples, and then its seeds agree. Each triple is
+# the least, the most, and the product with the neurons that holds between them.
+LAYOUT_STEPS, LEAST_SAMPLE = (12, 32, 400), (2048, 8192, 2**17)
 FINISH_EPOCHS, FINISH_STEPS = 3, 9
 FINISH_RATE = 2.0, 0.5
 FEW_ROWS = 15  # for each neuron
+STIFFENING = 4  # the power of the widening, below, by which tension grows
 CLOSING_RATES = (1.0, 0.5)  # the steps that take in the held-out rows
 # Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.
 WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15
@@ -130,9 +134,9 @@ class TrainConfig:
     def coarse_sigmas(self) -> list[float]:
         return [WIDTHS[self.neighborhood] * sigma for sigma in falling(*COARSE_SIGMA, COARSE_STEPS)]
 
-    def stiffness(self, grid: Grid, rows: int) -> float:
+    def stiffness(self, grid: Grid, rows: float = math.inf) -> float:
         """The factor on the finish's tension. Neurons with few rows each need more, or they fit the noise."""
-        return self.topology_weight * max(FEW_ROWS * grid.size / rows, 1)
+        return self.topology_weight * max(FEW_ROWS * grid.size / rows, 1) * _widening(grid) ** STIFFENING
 
     def finish_batch(self, grid: Grid, rows: int) -> int:
         """With a set number of epochs, each takes in as many rows as there are."""
@@ -141,7 +145,7 @@ class TrainConfig:
 
 
 def layout_sigmas(grid: Grid) -> list[float]:
-    return falling(max(LAYOUT_SIGMA[0] * max(grid.shape), 1), LAYOUT_SIGMA[1], LAYOUT_STEPS)
+    return falling(max(LAYOUT_SIGMA[0] * max(grid.shape), 1), LAYOUT_SIGMA[1], _afforded(grid, *LAYOUT_STEPS))
 
 
 def coarser_grids(grid: Grid) -> list[Grid]:
@@ -154,12 +158,16 @@ def coarser_grids(grid: Grid) -> list[Grid]:
 
 
 def sample_size(grid: Grid, rows_a_neuron: int | None = None) -> int:
-    return max((rows_a_neuron or ROWS_A_NEURON) * grid.size, LEAST_SAMPLE)
+    return max((rows_a_neuron or ROWS_A_NEURON) * grid.size, _afforded(grid, *LEAST_SAMPLE))
 
 
 def falling(start: float, end: float, count: int) -> list[float]:
     """A geometric fall that ends on `end`."""
     return [end * (start / end) ** ((count - 1 - step) / max(count - 1, 1)) for step in range(count)]
+
+
+def _afforded(grid: Grid, least: int, most: int, work: int) -> int:
+    return min(max(work // grid.size, least), most)
 
 
 def _widening(grid: Grid) -> float:

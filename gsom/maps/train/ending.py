@@ -66,9 +66,11 @@ def _sample_of_distinct(rows: Rows, grid: Grid, generator: Generator) -> Batch |
 
 def _distinct(found: Tensor, batch: Batch, count: int) -> Tensor:
     """`found` and the batch's rows of positive weight, each once. It may stop when there are `count`."""
-    given = batch.given if batch.weight is None else batch.given[batch.weight > 0]
-    for part in given.split(count + count // 4):
-        found = torch.cat([found, part])
+    step = count + count // 4
+    for first in range(0, len(batch.given), step):
+        part = batch.given[first : first + step]
+        part = part if batch.weight is None else part[batch.weight[first : first + step] > 0]
+        found = torch.cat([found, part]) if len(found) else part
         if len(found := found[first_of_each(found)[0]]) >= count:
             break
     return found

@@ -37,7 +37,9 @@ class Ties(NamedTuple):
     def of(cls, codebook: Codebook, typical: Tensor, stiffness: float) -> "Ties":
         likeness = neighbour_distances(codebook).div_(typical).square_().add_(1).rsqrt_().nan_to_num_()
         around = codebook.grid.neighbours(typical.device).clamp_min(0)
-        return cls(typical, around, likeness * SHARING, likeness * (TENSION * stiffness))
+        return cls(
+            typical, around, likeness * (SHARING * min(stiffness, 1)), likeness * (TENSION * stiffness)
+        )
 
 
 def finishing_step(

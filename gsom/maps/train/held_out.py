@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
+from gsom.devices import reseed
 from gsom.maps.rows import Batch, Rows
 
 LEAST_ROWS = 200  # a smaller table is too small to tell
@@ -22,7 +23,12 @@ class Split(NamedTuple):
     held: Rows | None = None
 
 
-def hold_out(rows: Rows, generator: Generator) -> Split:
+def same_rows(rows: Rows) -> Generator:
+    """Draws that do not follow the seed, so that all maps of one table are judged on the same rows."""
+    return reseed(Generator(rows.device), rows.group.rank)
+
+
+def hold_out(rows: Rows) -> Split:
     """Take one row from each equal share of the table's weight.
 
     A row that outweighs such a share stands for so many repeats that fresh data would hold it too, so it
@@ -34,7 +40,7 @@ def hold_out(rows: Rows, generator: Generator) -> Split:
         return Split(rows, rows)
     mass = len(rows) if weight is None else float(weight.sum())
     count = math.floor(min(max(_SHARE * usable, _LEAST_HELD), _MOST_HELD) * (mass / rows.mass))
-    unit = mass / max(count, 1)
+    unit, generator = mass / max(count, 1), same_rows(rows)
     spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator).cpu()
     spins = spins.add_(torch.arange(count)).mul_(unit * (1 - 2**-40))
     index = spins.long() if weight is None else torch.searchsorted(weight.cumsum(0), spins, right=True)

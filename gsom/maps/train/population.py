@@ -25,7 +25,7 @@ def fittest_layout(
     points: Tensor, weight: Tensor, stretch: Tensor, grid: Grid, config: TrainConfig, generator: Generator
 ) -> Tensor:
     """The best map's `(neurons, features)` weights, from `(rows, features)` points with no missing value."""
-    order = torch.randperm(len(points), generator=generator)
+    order = torch.randperm(len(points), generator=Generator().manual_seed(0))
     points, weight = points[order], (weight[order] / weight.mean()).float()
     mean = points.mean(0)
     scores = start.principal_scores((points - mean).mul_(stretch), COMPONENTS, generator).float()

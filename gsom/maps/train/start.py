@@ -11,6 +11,7 @@ from gsom.grid import Grid
 from gsom.kernels.search import PackedMetric
 
 STARTS = ("pca", "sample", "random")
+_TILT = 0.1  # of the first start, or some tables would give one map for every seed
 _GROUPS_APART = 3  # in their own radii
 _SPARE_AXES, _POWER_STEPS = 8, 2
 
@@ -28,7 +29,7 @@ def starting_weights(kind: str, points: Tensor, stretch: Tensor, grid: Grid, gen
 def varied_starts(kind: str, points: Tensor, grid: Grid, count: int, generator: Generator) -> Tensor:
     """`(count, neurons, features)` starts. For "pca", `points` are principal scores.
 
-    The first "pca" start spans the main axes, and the others random planes that favour them.
+    The first "pca" start nearly spans the main axes, and the others random planes that favour them.
     """
     shape = (count, grid.size, points.shape[1])
     if kind == "sample":
@@ -39,7 +40,7 @@ def varied_starts(kind: str, points: Tensor, grid: Grid, count: int, generator: 
         return low.lerp(high, torch.rand(shape, dtype=points.dtype, generator=generator))
     deviation = points.square().mean(0).sqrt_()
     axes = torch.randn(count, 4, len(deviation), generator=generator).mul_(deviation)
-    axes[0] = torch.eye(*axes.shape[1:])
+    axes[0] = torch.eye(*axes.shape[1:]).add_(torch.nn.functional.normalize(axes[0]), alpha=_TILT)
     return _sheet(grid).float() @ (torch.nn.functional.normalize(axes, dim=2) * deviation)
 
 

@@ -71,7 +71,7 @@ def learn_batch(
         return
     name, sigma = config.neighborhood, config.sigma_range(grid, ordered=True)[1]
     if config.finish:
-        ties = Ties.of(codebook, typical_distance(batch, match, group), config.topology_weight)
+        ties = Ties.of(codebook, typical_distance(batch, match, group), config.stiffness(grid))
         step = finishing_step(weights, batch, match, ties, config.topology_weight, group)
     else:
         step = update(weights, sums, codebook.metric, grid, name, sigma).sub_(weights)
