@@ -1,5 +1,6 @@
 from . import ga as ga
 from . import networks as networks
+from . import nn as nn
 from . import views as views
 from .callbacks import Listener as Listener
 from .errors import GsomError as GsomError

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, Literal, NamedTuple, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, Unpack, cast
 
 import numpy as np
 import torch
@@ -36,6 +36,9 @@ from gsom.maps.train.driver import Fit, fit_map, update_map
 from gsom.maps.train.history import validation_of
 from gsom.maps.train.settings import MapOptions, as_numbers, grid_for, process_group, unscaled_metric
 from gsom.types import Array, Data, Values
+
+if TYPE_CHECKING:
+    from gsom.nn.layer import SOMLayer
 
 
 class Matches(NamedTuple, Generic[Array]):
@@ -632,6 +635,17 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         """
         check_is_fitted(self)
         return columns_and_rows(self, table)
+
+    def to_module(self) -> "SOMLayer":
+        """Make a `torch.nn.Module` of the map, with its scaling inside, to use in a network or to export.
+
+        Returns:
+            A layer in evaluation mode, which takes `(..., features)` numbers and shares nothing with the map.
+        """
+        from gsom.nn.layer import SOMLayer
+
+        check_is_fitted(self)
+        return SOMLayer.from_map(self.map_, self, self.encoder_)
 
     # scikit-learn and the model file
 
