@@ -12,7 +12,7 @@ class Figures(NamedTuple):
     dead: int
 
     def __str__(self) -> str:
-        return f"{self.error:.3f} / {self.torn:.3f}"
+        return f"{self.error:.3f} / {self.topographic:.3f}"
 
 
 def nearest_two(rows: Any, weights: Any) -> tuple[Tensor, Tensor]:
