@@ -12,7 +12,15 @@ _FIGURES_SHOWN = 3
 
 
 class ProgressBar(Listener):
-    """Shows the step and the main figures on standard error. Away from a terminal it prints one last line."""
+    """Shows the step and the main figures on standard error. Away from a terminal it prints one last line.
+
+    Args:
+        description: The words in front of the bar.
+
+    Examples:
+        >>> import gsom
+        >>> som = gsom.SOM((1, 2)).fit([[0.0], [1.0]], listeners=[ProgressBar("Two rows")])
+    """
 
     def __init__(self, description: str = "Training") -> None:
         self.description = description
