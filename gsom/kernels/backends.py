@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Hashable
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -76,8 +75,6 @@ def verdict_on(
     if backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1" and device.type == "cpu":
         return Verdict()  # nothing is compiled
     check, record = checks_of(family)[function], Record(family, backend, kernel, variant, device)
-    if check is _UNCHECKED:
-        return Verdict()
     verdict = None if afresh else record.read()
     if verdict is None:
         verdict = compare(kernel, _find(family, "torch", function), check, variant, device)
@@ -85,15 +82,8 @@ def verdict_on(
     return verdict
 
 
-_UNCHECKED = Check(tuple)
-
-
 @cache
 def checks_of(family: str) -> dict[str, Check]:
-    if find_spec(f"gsom.kernels.{family}.checks") is None:
-        from collections import defaultdict
-
-        return defaultdict(lambda: _UNCHECKED)
     return import_module(f"gsom.kernels.{family}.checks").CHECKS
 
 

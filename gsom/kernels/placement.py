@@ -34,7 +34,7 @@ def choose_device(device: DeviceLike, table: Tensor, neurons: int, *, online_map
         rounds = math.ceil(online_maps / (psutil.cpu_count(logical=False) or 1))
         if rounds <= _CORE_OVER_MULTIPROCESSOR:
             return CPU
-    elif len(table) * neurons * (table.shape[1] + 20) < _LEAST_WORK_FOR_A_GPU:
+    elif table.shape[0] * neurons * (table.shape[1] + 20) < _LEAST_WORK_FOR_A_GPU:
         return CPU
     gpu = resolve_device("auto")
     if gpu.type == "cpu" or _lacks_triton(gpu, table):

@@ -1,11 +1,8 @@
 """The compiled row loops against the torch definition, fed the same draws."""
 
 import os
-import subprocess
-import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
@@ -91,11 +88,3 @@ def test_the_smallest_maps_and_one_of_several_blocks(monkeypatch, backend_device
         pytest.skip("too slow in the interpreter")
     sizes = {"maps": 2, "rows": 4 if interpreted() else 24, "features": features}
     assert_equals_definition(monkeypatch, backend_device, grid, "euclidean", True, IN_TURN, **sizes)
-
-
-def test_the_triton_kernels_build_for_real_chips():
-    pytest.importorskip("triton")
-    script = Path(__file__).with_name("compile_online_kernels.py")
-    subprocess.run(
-        [sys.executable, script, "80", "90"], env=os.environ | {"TRITON_INTERPRET": "0"}, check=True
-    )

@@ -10,10 +10,9 @@ import pytest
 import torch
 
 from gsom import devices
-from gsom.kernels import backends, checking, replay
-from stand_in.graphs import Graph
+from gsom.kernels import backends, checking
 from stand_in.rules import Gpu
-from stand_in.tensors import CPU, device_of, mapped, tensors_in
+from stand_in.tensors import CPU, device_of, tensors_in
 
 CARD = SimpleNamespace(name="Stand-in", major=8, minor=9, multi_processor_count=128)
 
@@ -51,7 +50,6 @@ def installed():
         patch.setattr(backends, "_verdicts", {})
         patch.setattr(backends, "_warned", set())
         patch.setattr(checking, "checks_folder", lambda: None)
-        patch.setattr(replay, "_local", threading.local())
         try:
             with gpu:
                 yield gpu
@@ -95,8 +93,7 @@ def _cuda(gpu):
         "current_stream": lambda device=None: stream,
         # A mode belongs to one thread, and another thread's work on a GPU starts by taking a stream.
         "stream": lambda _: nullcontext() if threading.current_thread() is threading.main_thread() else gpu,
-        "is_current_stream_capturing": lambda: gpu.recording is not None,
-        "CUDAGraph": partial(Graph, gpu),
+        "is_current_stream_capturing": lambda: False,
     }
 
 
@@ -104,14 +101,17 @@ def _find(gpu, find, family, backend, function):
     if backend != "triton":
         return find(family, backend, function)
 
-    def on_host(*arguments):
-        return find(family, "numba", function)(*mapped(arguments, lambda tensor: tensor))
-
     def kernel(*arguments):
         with torch._C.DisableTorchFunction():
             found = {device_of(tensor) for tensor in tensors_in(arguments) if tensor.numel()}
             if len(found) > 1 or CPU in found:
                 raise RuntimeError(f"the kernel {family}.{function} got tensors on {found}")
-            return gpu.launch("kernel", on_host, arguments, {}, found.pop() if found else gpu.named("cuda"))
+            return gpu.launch(
+                "kernel",
+                find(family, "numba", function),
+                arguments,
+                {},
+                found.pop() if found else gpu.named("cuda"),
+            )
 
     return kernel

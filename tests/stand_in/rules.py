@@ -28,12 +28,10 @@ class Gpu(TorchFunctionMode):
 
     def __init__(self):
         super().__init__()
-        self.current, self.recording, self.free_bytes = 0, None, 20 * 2**30
+        self.current, self.free_bytes = 0, 20 * 2**30
         self.counts = defaultdict(Counter)
 
     def note(self, kind, name):
-        if kind == "wait" and self.recording:
-            raise RuntimeError(f"{name} is not permitted when a stream is capturing")
         frame = sys._getframe(1)
         while frame and not frame.f_globals.get("__name__", "").startswith("gsom."):
             frame = frame.f_back
@@ -84,19 +82,14 @@ class Gpu(TorchFunctionMode):
         in_place = (
             name == "__setitem__" or name[:3] == "__i" or "out" in options or name[-1] == "_" != name[-2]
         )
-        if self.recording and options.get("generator") is not None:
-            raise RuntimeError("a random draw in a CUDA graph")
-        run = self.recording.record if self.recording else lambda *_: function(*arguments, **options)
-        result = run(function, arguments, options)
+        result = function(*arguments, **options)
         made = [
             part for part in tensors_in(result) if not any(part.untyped_storage() is old for old in given)
         ]
         for part in made:
             mark(part, device)
         if (made or in_place or name == "kernel") and name not in ONLY_ALLOCATE:
-            self.recording.keep(function, arguments, options, result) if self.recording else self.note(
-                "launch", name
-            )
+            self.note("launch", name)
         return result
 
     def _move(self, name, tensor, arguments, options):

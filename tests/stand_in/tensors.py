@@ -19,20 +19,13 @@ def mark(tensor, device):
     return tensor
 
 
-def mapped(value, change, kind=Tensor):
-    """`value` with `change` applied to each tensor in it."""
-    if isinstance(value, kind):
-        return change(value)
-    if isinstance(value, dict):
-        return {name: mapped(part, change, kind) for name, part in value.items()}
-    if isinstance(value, Codebook):  # without what a back end has packed, which a replay must pack again
-        return Codebook(*mapped((value.weights, value.grid, value.metric), change, kind))
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))([mapped(part, change, kind) for part in value])
-    return value
-
-
 def tensors_in(value):
-    found = []
-    mapped(value, lambda tensor: found.append(tensor) or tensor)
-    return found
+    if isinstance(value, Tensor):
+        return [value]
+    if isinstance(value, Codebook):
+        value = value.weights, value.metric
+    elif isinstance(value, dict):
+        value = list(value.values())
+    return (
+        [tensor for part in value for tensor in tensors_in(part)] if isinstance(value, list | tuple) else []
+    )

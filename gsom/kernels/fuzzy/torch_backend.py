@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-Distances = Callable[[Tensor, Tensor], Tensor]
+from gsom.chunks import chunk_rows
 
-_CHUNK_CELLS = {"cpu": 2**18, "cuda": 2**24}
+Distances = Callable[[Tensor, Tensor], Tensor]
 
 
 class Sums(NamedTuple):
@@ -19,10 +19,6 @@ class Sums(NamedTuple):
     error: Tensor  # (clusters,): Σ a·distance²
     totals: Tensor  # (clusters,): Σ a
     crispness: Tensor  # (): Σ weight·membership²
-
-
-def chunk_rows(centres: Tensor) -> int:
-    return max(1, _CHUNK_CELLS[centres.device.type] // max(centres.shape))
 
 
 def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
@@ -48,7 +44,8 @@ def sum_chunks(
     grade: Callable[[Tensor], Tensor],
 ) -> Sums:
     """The sums for any membership function `grade` of the squared distances that `measure` gives."""
-    origin, step = centres.sort(0).values[len(centres) // 2], chunk_rows(centres)
+    origin = centres.sort(0).values[len(centres) // 2]
+    step = chunk_rows(max(centres.shape), cuda=centres.is_cuda, cached=True)
     sums: list[Tensor] = []
     for start in range(0, len(rows), step):
         chunk = rows[start : start + step]

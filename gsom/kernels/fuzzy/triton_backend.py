@@ -38,8 +38,9 @@ def squared_distances(rows: Tensor, centres: Tensor) -> Tensor:
     grid = (triton.cdiv(len(rows), BLOCK_ROWS), triton.cdiv(len(centres), BLOCK_CENTRES))
     with torch.cuda.device_of(rows):
         distance_kernel[grid](
-            rows.contiguous(), centres.contiguous(), out, *out.shape, rows.shape[1], BLOCK_ROWS, BLOCK_CENTRES
-        )
+            rows.contiguous(), centres.contiguous(), out, *out.shape, rows.shape[1],
+            BLOCK_ROWS, BLOCK_CENTRES, enable_fp_fusion=True,
+        )  # fmt: skip
     return out
 
 

@@ -6,7 +6,10 @@ from gsom.devices import moved
 from gsom.grid import CPU
 from gsom.kernels import backends
 from gsom.kernels.online.contract import Breeding, Population, Rows, Tables
+from gsom.kernels.online.torch_backend import around, to_unit_length
 from gsom.kernels.search.contract import PackedMetric
+
+__all__ = ["around", "costs", "to_unit_length", "train"]
 
 
 def train(

@@ -23,11 +23,11 @@ def breed(
     cost: Callable[[Tensor], Tensor],
     finish: Callable[[Tensor], Tensor],
 ) -> None:
-    """Give each neuron of the pool two children, keep the best of the three, and reward the wheel.
+    """Give each neuron of the pool two children, keep the best of the three, and reward the selector.
 
     Args:
-        near: `(maps, neurons)` the winner's neighbourhood V*. Those of it that have not won are the pool.
-        rings: `(maps, neurons)` squared grid distances to the winner.
+        near: `(maps, neurons)` the BMU's neighbourhood V*. Those of it that have not won are the pool.
+        rings: `(maps, neurons)` squared grid distances to the BMU.
         number: The row's number in the epoch, which picks the draws.
         cost: `(maps, features, k)` genes to `(maps, k)` costs; the lower, the fitter.
         finish: Scales children to unit length, if that is asked for.
@@ -76,7 +76,7 @@ def _columns(genes: Tensor, neurons: Tensor) -> Tensor:
 
 
 def _choose(breeding: Breeding, spin: Tensor) -> Tensor:
-    """`(maps, 1)` places on the wheel."""
+    """`(maps, 1)` places in the selector."""
     if breeding.in_turn:
         return breeding.tally[:, 0].sum(1, keepdim=True) % len(breeding.approaches)
     edges = breeding.slots.cumsum(1)

@@ -36,7 +36,7 @@ class Population(NamedTuple):
 
     genes: Tensor  # (maps, features, neurons) float64: neurons last, so that loops over them vectorise
     won: Tensor  # (maps, neurons) int8: the paper's V⁺
-    last: Tensor  # (maps, 2) int64: the winner and the stage of the latest row; -1 before the first
+    last: Tensor  # (maps, 2) int64: the BMU and the stage of the latest row; -1 before the first
     box: Tensor  # (maps, 2, features) float64: a negative strength pushes no gene beyond these bounds
 
 
@@ -49,9 +49,9 @@ class Rows(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """By a neuron's offset from the winner, which lies in the middle of the last two axes.
+    """By a neuron's offset from the BMU, which lies in the middle of the last two axes.
 
-    A hexagonal grid has two parities, for winners in even and in odd grid rows; a rectangular one has one.
+    A hexagonal grid has two parities, for BMUs in even and in odd grid rows; a rectangular one has one.
     """
 
     squared_distances: Tensor  # (parities, 2 * grid rows - 1, 2 * grid columns - 1) float64
@@ -63,7 +63,7 @@ class Breeding(NamedTuple):
     slots: Tensor  # (maps, approaches) float64
     tally: Tensor  # (maps, 2, approaches) int64 tries and successes
     approaches: Tensor  # (approaches,) int64 codes
-    rules: Tensor  # (4,) float64: A3's mutated share; the wheel's factor, least slot and largest slot
+    rules: Tensor  # (4,) float64: A3's mutated share; the selector's factor, least slot and largest slot
     in_turn: int
     crossovers: int  # 1 if crossover is allowed, else 0
     first_mutation: int  # the allowed mutations are `mutations` codes from this one on

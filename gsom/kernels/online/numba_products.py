@@ -4,7 +4,7 @@ When a neuron w moves a share a of the way to a row x, its squared distance to a
 
     (1 − a)·(‖w − y‖² − a·‖w − x‖²) + a·‖x − y‖²
 
-So the winners of a block of rows follow, in order, from distances taken before it, and the weights need
+So the BMUs of a block of rows follow, in order, from distances taken before it, and the weights need
 moving only once. The result is the row loop's, up to float32 rounding of each step.
 """
 

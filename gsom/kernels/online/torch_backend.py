@@ -43,7 +43,7 @@ def costs(genes: Tensor, rows: Rows, metric: PackedMetric) -> Tensor:
 
 
 def around(table: Tensor, bmus: Tensor) -> Tensor:
-    """`(maps, neurons)` entries of a table by offset, for each map's winner."""
+    """`(maps, neurons)` entries of a table by offset, for each map's BMU."""
     parities, height, width = table.shape[0], (table.shape[1] + 1) // 2, (table.shape[2] + 1) // 2
     neurons, bmus = torch.arange(height * width, device=table.device), bmus.unsqueeze(1)
     down, along = neurons // width - bmus // width, neurons % width - bmus % width

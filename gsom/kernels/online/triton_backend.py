@@ -82,7 +82,7 @@ def _train(
         rate, stage, is_partial = tl.load(rates + index), tl.load(stages + index), tl.load(partial + index)
         row = values + index * features.to(tl.int64)
         if rate != 0:
-            bmu = _winner(genes, neurons, row, is_partial, stretch, features, REDUCTION, BLOCK)
+            bmu = _bmu(genes, neurons, row, is_partial, stretch, features, REDUCTION, BLOCK)
             line = bmu // width
             corner = (line % parities * tall + height - 1 - line) * wide + width - 1 - bmu % width
             near = strengths + stage * parities * tall * wide + corner
@@ -109,7 +109,7 @@ def _train(
 
 
 @triton.jit
-def _winner(
+def _bmu(
     genes: tl.tensor, neurons: tl.tensor, row: tl.tensor, is_partial: tl.tensor, stretch: tl.tensor,
     features: tl.tensor, REDUCTION: tl.constexpr, BLOCK: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip

@@ -31,7 +31,7 @@ def to_unit_length(
     columns: tl.tensor, mask: tl.tensor, stride: tl.tensor, stretch: tl.tensor, features: tl.tensor
 ) -> None:
     tl.debug_barrier()
-    factor = inverse_length(columns, mask, stride, stretch, stretch, features)  # a row with no gap
+    factor = inverse_length(columns, mask, stride, stretch, stretch, features)  # nothing is missing
     tl.debug_barrier()
     for start in range(0, features, FEATURE_TILE):
         f = start + tl.arange(0, FEATURE_TILE)[:, None]
@@ -50,12 +50,12 @@ def cost_of(
     cost = tl.zeros(mask.shape, tl.float64)
     for f in tl.range(0, features, loop_unroll_factor=FEATURE_TILE):
         value = tl.load(row + f)
-        gap = (value - tl.load(columns + f * stride, mask, 0.0) * factor) * tl.load(stretch + f)
-        gap = tl.where(value == value, gap, 0.0)
+        offset = (value - tl.load(columns + f * stride, mask, 0.0) * factor) * tl.load(stretch + f)
+        offset = tl.where(value == value, offset, 0.0)
         if REDUCTION == SQUARES:
-            cost += gap * gap
+            cost += offset * offset
         elif REDUCTION == ABSOLUTES:
-            cost += tl.abs(gap)
+            cost += tl.abs(offset)
         else:
-            cost = tl.maximum(cost, tl.abs(gap))
+            cost = tl.maximum(cost, tl.abs(offset))
     return cost

@@ -1,4 +1,4 @@
-"""The winner search and its sums.
+"""The search for each row's best matching unit (BMU), and its sums.
 
 Every back end gives the neurons that float64 brute force gives, ties going to the lowest number. The
 compiled ones screen all neurons in 16 bits, which bounds each distance from below, and then measure in
@@ -15,17 +15,7 @@ from gsom.kernels.search import torch_backend
 from gsom.kernels.search.contract import METRICS, Codebook, Match, PackedMetric, Query
 from gsom.kernels.search.torch_backend import distances
 
-__all__ = [
-    "METRICS",
-    "Codebook",
-    "Match",
-    "PackedMetric",
-    "Query",
-    "distances",
-    "is_fused",
-    "search",
-    "sum_pulls",
-]
+__all__ = ["METRICS", "Codebook", "Match", "PackedMetric", "Query", "distances", "search", "sum_pulls"]
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
@@ -37,22 +27,10 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
             )
         neuron, distance = search(rows, codebook.packed["kept"], query, missing)
         return Match(codebook.kept[neuron].where(neuron >= 0, -1), distance)
-    if _needs_definition(codebook, missing):
+    if missing and codebook.metric.name == "cosine":
+        # Each neuron's length then depends on the row, which the screens cannot bound.
         return torch_backend.search(rows, codebook, query, missing)
     return backends.run("search", "search", rows.device, rows, codebook, query, missing)
-
-
-def is_fused(rows: Tensor, codebook: Codebook, missing: bool) -> bool:
-    """Whether `search` and `sum_pulls` run compiled on such rows, and so never wait for a GPU."""
-    return not _needs_definition(codebook, missing) and "torch" not in (
-        backends.chosen("search", "search", rows.device, rows, codebook, Query.BMU, missing),
-        backends.chosen("search", "sum_pulls", rows.device, rows, None, None, None, missing),
-    )
-
-
-def _needs_definition(codebook: Codebook, missing: bool) -> bool:
-    """Under cosine with missing values a neuron's length depends on the row, which no screen can bound."""
-    return missing and codebook.metric.name == "cosine"
 
 
 def sum_pulls(

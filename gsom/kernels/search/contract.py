@@ -1,4 +1,4 @@
-"""What the back ends of the winner search take and give."""
+"""What the back ends of the BMU search take and give."""
 
 import math
 from dataclasses import dataclass, field
@@ -29,12 +29,12 @@ class Query(IntEnum):
     """Which neurons to find for each row. The value is the number of columns in the `Match`."""
 
     BMU = 1
-    TWO_BMUS = 2  # the winner, then the nearest of the others
-    RIVALS = 3  # the winner, the nearest of its neighbours, then the nearest of the rest
+    TWO_BMUS = 2  # the BMU, then the nearest of the others
+    RIVALS = 3  # the BMU, the nearest of its neighbours, then the nearest of the rest
 
 
 class Match(NamedTuple):
-    """`(rows, wanted)` int64 neurons and float64 distances; -1 and infinity where there is none."""
+    """`(rows, query)` int64 neurons and float64 distances; -1 and infinity where there is none."""
 
     neuron: Tensor
     distance: Tensor
@@ -99,7 +99,7 @@ class PackedMetric(NamedTuple):
 class Codebook:
     """Contiguous `(neurons, features)` float64 weights to search. Make a new one when they change.
 
-    If `kept` lists some neurons, the search for the winner and the runner-up passes over the rest.
+    If `kept` lists some neurons, the search for the BMU and the second BMU passes over the rest.
     """
 
     weights: Tensor

@@ -31,10 +31,11 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
     if ("numba", missing) not in codebook.packed:
         codebook.packed["numba", missing] = _prepare(codebook, missing)
     job, panels, seating, patches = codebook.packed["numba", missing]
-    neuron, distance = np.empty((len(rows), query), np.int64), np.empty((len(rows), query))
-    workers = _workers(len(rows) * (job.weights.size + 20 * len(job.weights) + 5000))
+    count = rows.shape[0]  # a tensor's `len` is slow enough to show in a small search
+    neuron, distance = np.empty((count, query), np.int64), np.empty((count, query))
+    workers = _workers(count * (job.weights.size + 20 * len(job.weights) + 5000))
     # Wide panels are worth reusing.
-    tiles = max(min(panels.words.shape[1] // 16, 8, -(-len(rows) // TILE_ROWS)), 1)
+    tiles = max(min(panels.words.shape[1] // 16, 8, -(-count // TILE_ROWS)), 1)
     scores = aligned((workers, tiles * TILE_ROWS, len(panels.bias)), np.float32)
     # Numba tells the type of a plain tuple far sooner than that of a named one.
     arguments = rows.numpy(), tuple(job), tuple(panels), tuple(seating)

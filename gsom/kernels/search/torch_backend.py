@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from gsom.chunks import chunk_rows
 from gsom.kernels.search.contract import SQUARES, Codebook, Match, PackedMetric, Query
 
-_CPU_CELLS, _GPU_CELLS = 2**19, 2**24
 # The expansion |x|² + |w|² - 2x·w is trusted only where the result keeps this share of its terms.
 _CANCELLATION = 1e-6
 
@@ -74,7 +74,7 @@ def sum_pulls(
 
 
 def _rows_at_once(like: Tensor, width: int) -> int:
-    return max(16, (_GPU_CELLS if like.is_cuda else _CPU_CELLS) // width)
+    return chunk_rows(width, cuda=like.is_cuda, cached=True)
 
 
 def _directly(rows: Tensor, weights: Tensor, packed_metric: PackedMetric, missing: bool) -> Tensor:

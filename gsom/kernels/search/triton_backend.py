@@ -13,7 +13,6 @@ import torch
 import triton
 from torch import Tensor
 
-from gsom.kernels.replay import held
 from gsom.kernels.search import triton_sums
 from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query, width_class
 from gsom.kernels.search.triton_screen import LANES
@@ -21,6 +20,7 @@ from gsom.kernels.search.triton_search import GROUPS, pack_kernel, search_kernel
 
 _NEAR = 3  # neurons this many grid steps apart never share a lane
 _ROOMY_KIB = 99
+_FUSED = {"enable_fp_fusion": True}  # Triton's default depends on its version
 
 
 def shared_memory(architecture: int) -> int:
@@ -44,6 +44,7 @@ def variant(reduction: int, span: int, architecture: int) -> dict[str, Any]:
         "WIDE": wide,
         "num_warps": rows // 16 if roomy else 8,
         "num_stages": 2 if width == 128 else 3,
+        **_FUSED,
     }
 
 
@@ -65,7 +66,7 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
         if ("triton", span) not in codebook.packed:
             pieces, hashes = (rows.new_empty(slots * each, dtype=torch.int64) for each in (2 * features, 1))
             packed = coded_vectors(slots), rows.new_empty(2 * slots, dtype=torch.float32), pieces, hashes
-            pack_kernel[(tiles,)](*vectors, *packed, *sizes, reduction, options["WIDTH"])
+            pack_kernel[(tiles,)](*vectors, *packed, *sizes, reduction, options["WIDTH"], **_FUSED)
             codebook.packed["triton", span] = packed
         packed = codebook.packed["triton", span]
         coded_rows = coded_vectors(blocks * options["ROWS"]) if options["WIDE"] else packed[0]
@@ -74,7 +75,7 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
         distance = rows.new_empty((len(rows), query), dtype=torch.float64)
         (unit,) = struct.unpack("q", struct.pack("d", 1 / metric.gain))  # Triton would pass a float32
         search_kernel[(blocks,)](
-            rows, *vectors, *packed, coded_rows, cut_rows, held(grid.neighbours(rows.device)),
+            rows, *vectors, *packed, coded_rows, cut_rows, grid.neighbours(rows.device),
             neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(query), unit,
             **options,
         )  # fmt: skip
@@ -101,7 +102,7 @@ def sum_pulls(
         for adding in (0, 1):
             triton_sums.pull_kernel[(-(-pulls // triton_sums.ROWS.value),)](
                 rows, weights, neuron, weights if strength is None else strength, sums, peaks,
-                pulls, neuron.shape[1], features, columns, bits, int(strength is not None), adding,
+                pulls, neuron.shape[1], features, columns, bits, int(strength is not None), adding, **_FUSED,
             )  # fmt: skip
     return sums * (peaks.view(torch.float64) * 2.0**-bits)
 
