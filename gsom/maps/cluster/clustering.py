@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
-from scipy.spatial.distance import cdist
 
-from gsom.chunks import chunk_rows
 from gsom.errors import InputError, SettingError, require_count, require_number
-from gsom.maps.cluster.borders import NO_BORDER, PatchTree, patch_tree
-from gsom.maps.cluster.graph import between_groups, nearest, neighbour_graph
-from gsom.maps.cluster.points import Points, points_of, scaled
-from gsom.maps.cluster.segments import k_means, normalised_cut
+from gsom.maps.cluster.borders import NO_BORDER, weighed_tree
+from gsom.maps.cluster.graph import between_groups, neighbour_graph
+from gsom.maps.cluster.neurons import neuron_joins
+from gsom.maps.cluster.overlaps import part_overlaps
+from gsom.maps.cluster.patches import Patches
+from gsom.maps.cluster.points import points_of, scaled
+from gsom.maps.cluster.segments import k_means, normalised_cut, settled
 from gsom.maps.cluster.tree import ClusterTree, arrange, by_size, children_of
 from gsom.maps.fitted import FittedMap
 from gsom.maps.metric import checked
 
 _MOST_SEGMENTS = 200
-_DEARER = 2.0  # compact segments win unless they cut this many times the links that the tree does
+_DEARER = 1.4  # compact segments win unless they cut this many times the links that the tree does
+_FREE = 1e-4  # a normalised cut that is as good as none
 
 
 @dataclass(frozen=True)
@@ -107,22 +109,26 @@ def _clustering(fitted: FittedMap) -> Clustering:
 
 
 def _partition(fitted: FittedMap, count: int, min_size: float) -> np.ndarray:
-    """The tree's branches; or, for a given count, compact segments if they cut about as well."""
+    """The tree's branches; or compact segments, if those cut hardly more links."""
     tree = cluster_tree(fitted, min_size)
     if count > tree.most:
         raise SettingError(
             f"the map has at most {tree.most} cluster{'s' * (tree.most > 1)} of min_size={min_size:g} rows, "
             f"so it cannot give {count}"
         )
-    branches = tree.cut(count or tree.n_clusters)
-    if count in (0, 1) or count > _MOST_SEGMENTS:
+    if count == tree.n_clusters:
+        return clusters(fitted, None, min_size)
+    branches, links = tree.cut(count or tree.n_clusters), _clustering(fitted).links
+    allowed = _DEARER * normalised_cut(links, branches) + _FREE * (0 < count < tree.n_clusters)
+    if not 0 < branches.max() < _MOST_SEGMENTS:
         return branches
-    segments, links = k_means(scaled(fitted, fitted.means), tree.mass, count), _clustering(fitted).links
-    smallest = np.bincount(segments, tree.mass, count).min()
-    if smallest <= 0 or smallest < min_size:
-        return branches
-    cheap = normalised_cut(links, segments) < _DEARER * normalised_cut(links, branches) + 1e-4
-    return by_size(segments, tree.mass) if cheap else branches
+    at = scaled(fitted, fitted.means)
+    # The chosen clusters stay what the evidence found: only their edges may move.
+    segments = k_means(at, tree.mass, count) if count else settled(at, tree.mass, branches)
+    smallest = np.bincount(segments, tree.mass, branches.max() + 1).min()
+    if smallest > 0 and smallest >= min_size and normalised_cut(links, segments) < allowed:
+        return by_size(segments, tree.mass)
+    return branches
 
 
 def _find(fitted: FittedMap) -> Clustering:
@@ -131,50 +137,9 @@ def _find(fitted: FittedMap) -> Clustering:
         joins = np.stack([np.zeros(size - 1, np.int64), np.arange(1, size)], 1)
         return Clustering(joins, np.full(size - 1, NO_BORDER), csr_array((size, size)))
     graph = neighbour_graph(points.at, points.mass)
-    tree = patch_tree(points, graph)
-    joins, borders = _neuron_joins(tree, _leaves(tree, points), points.neurons, fitted.mass.numpy())
+    patches = Patches(points, graph)
+    tree = weighed_tree(patches)
+    part_overlaps(tree, patches)
+    joins, borders = neuron_joins(tree, patches.patch, points, fitted.mass.numpy())
     links = between_groups(graph.links, points.bmu, size)
     return Clustering(joins, borders, (links + links.T) / 2)
-
-
-def _leaves(tree: PatchTree, points: Points) -> np.ndarray:
-    """`(neurons,)` leaves: at each join a neuron follows most of its rows, or else the nearest row."""
-    size, leaves = len(points.neurons), len(tree.centres)
-    bmu, patch, mass = points.bmu, tree.patch, points.mass
-    if len(idle := np.setdiff1d(np.arange(size), bmu)):
-        beside = nearest(points.neurons[idle], points.at)[0][:, 0]
-        bmu, patch, mass = (
-            np.append(bmu, idle),
-            np.append(patch, patch[beside]),
-            np.append(mass, mass[beside]),
-        )
-    votes = coo_array((mass, (bmu, patch + 1)), shape=(size, leaves + 1)).tocsr()
-    node, step = np.full(size, 2 * leaves - 2), chunk_rows(leaves)
-    for start in range(0, size, step):
-        below, part = votes[start : start + step].toarray().cumsum(1), node[start : start + step]
-        while len(going := np.flatnonzero(part >= leaves)):
-            pair = tree.children[part[going] - leaves]
-            ends = below[going[:, None, None], tree.span[pair]]
-            part[going] = pair[np.arange(len(going)), (ends[..., 1] - ends[..., 0]).argmax(1)]
-    return node
-
-
-def _neuron_joins(
-    tree: PatchTree, leaf: np.ndarray, at: np.ndarray, mass: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The tree without the branches that have no neuron. Each join names the nearest neurons of its sides."""
-    order = np.lexsort((-mass, leaf))
-    held, first = np.unique(leaf[order], return_index=True)
-    heads = order[first]  # the heaviest neuron of each leaf
-    rest = np.setdiff1d(order, heads)
-    rest = rest[mass[rest].argsort(kind="stable")]
-    joins = np.stack([heads[held.searchsorted(leaf[rest])], rest], 1).tolist()
-    borders, spans = [NO_BORDER] * len(joins), held.searchsorted(tree.span)
-    apart = cdist(at[heads], at[heads])
-    for pair, evidence in zip(tree.children, tree.evidence, strict=True):
-        one, other = (slice(*span) for span in spans[pair])
-        if (block := apart[one, other]).size:
-            near, far = divmod(int(block.argmin()), block.shape[1])
-            joins.append([heads[one][near], heads[other][far]])
-            borders.append(evidence if mass[heads[one]].any() and mass[heads[other]].any() else NO_BORDER)
-    return np.array(joins, np.int64), np.array(borders)

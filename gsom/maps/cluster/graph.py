@@ -75,7 +75,7 @@ def between_groups(links: csr_array, group: np.ndarray, size: int) -> csr_array:
     return coo_array((pairs.data, (group[pairs.row], group[pairs.col])), shape=(size, size)).tocsr()
 
 
-def patches(links: csr_array) -> np.ndarray:
+def coarsen(links: csr_array) -> np.ndarray:
     """`(points,)` numbers of a few hundred groups. Each round joins many pairs that prefer each other."""
     volume, patch = links.sum(1), np.arange(links.shape[0])
     most = min(_PATCHES, max(len(patch) // _POINTS_A_PATCH, _FOLDS))
@@ -100,9 +100,9 @@ def patches(links: csr_array) -> np.ndarray:
     return patch
 
 
-def join_all(links: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def join_all(links: np.ndarray, volume: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `(patches - 1, 2)` children of each join, numbered as in SciPy's linkage, and its cut."""
-    size, volume, apart = len(links), links.sum(1), cdist(centres, centres)
+    size, volume, apart = len(links), volume.copy(), cdist(centres, centres)
     spacing = np.median(np.sort(apart, 1)[:, min(3, size - 1)]) or 1.0
     # Groups with no link at all join last, the nearest first.
     links = links + 1e-6 * np.minimum(volume, volume[:, None]) / (1 + (apart / spacing).clip(0, 1e30) ** 4)

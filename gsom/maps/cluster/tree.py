@@ -107,19 +107,26 @@ def arrange(joins: np.ndarray, borders: np.ndarray, mass: np.ndarray, min_size: 
 
     A side that is lighter than `min_size` joins first, to the neuron that its join names.
     """
-    size, children = len(mass), children_of(joins).tolist()
-    weight, support, real = mass.tolist(), [0.0] * size, []
-    for (one, other), evidence in zip(children, borders.tolist(), strict=True):
-        real.append(min(weight[one], weight[other]) >= min_size)
+    children, weight = children_of(joins), mass.tolist()
+    for one, other in children.tolist():
         weight.append(weight[one] + weight[other])
-        support.append(max(0.0, support[one] + support[other] + evidence * real[-1]))
-    split = [False] * (2 * size - 2) + [support[-1] > 0]
-    for node, pair in reversed(list(enumerate(children, size))):
-        for child in pair:
-            split[child] = split[node] and support[child] > 0
-    stage = np.array(real, np.int64) * (1 + np.array(split[size:], np.int64))
+    large = np.array(weight)[children].min(1) >= min_size
+    stage = large * (1 + supported(children, borders * large))
     order = stage.argsort(kind="stable")
-    return ClusterTree(joins[order], borders[order], mass, 1 + int((stage == 2).sum()), 1 + sum(real))
+    return ClusterTree(joins[order], borders[order], mass, 1 + int((stage == 2).sum()), 1 + int(large.sum()))
+
+
+def supported(children: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """`(joins,)` mask of the top of a tree whose evidence adds up to the most."""
+    size, pairs = len(children) + 1, children.tolist()
+    support = [0.0] * size
+    for (one, other), own in zip(pairs, evidence.tolist(), strict=True):
+        support.append(max(0.0, support[one] + support[other] + own))
+    for node in range(2 * size - 2, size - 1, -1):
+        if not support[node]:
+            one, other = pairs[node - size]
+            support[one] = support[other] = 0.0
+    return np.array(support[size:]) > 0
 
 
 def children_of(joins: np.ndarray) -> np.ndarray:
