@@ -85,7 +85,8 @@ class MapEstimator(MapSettings, Estimator):
         return table, y
 
     def _table(self, X: object) -> Tensor:
-        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):  # the full check is a fifth of a small query
+            check_is_fitted(self)
         return as_table(self, X, reset=False)
 
     def _rows(
