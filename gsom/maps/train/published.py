@@ -10,9 +10,9 @@ from torch import Tensor
 
 from gsom.errors import SettingError, require_choice, require_number
 from gsom.grid import Grid
+from gsom.kernels.online import around, to_unit_length
 from gsom.kernels.online.breeding import breed
 from gsom.kernels.online.contract import BIT_FLIP, BIT_SWAP, HASH_MASK, Breeding
-from gsom.kernels.online.torch_backend import around, to_unit_length
 from gsom.maps.genetic.operator_selector import OperatorSelector
 from gsom.maps.genetic.settings import PUBLISHED_APPROACHES, ROULETTE_FACTOR, ROULETTE_LIMITS
 from gsom.maps.metric import Metric
