@@ -21,7 +21,7 @@ class MapStats:
     """What a pass found. Everything stays on the device until `figures` is called.
 
     Attributes:
-        totals: The weighted sums of 1, the distance, its square, and 1 for a broken adjacency.
+        totals: The weighted sums of 1, the distance, its square, and 1 for a topographic error.
         wins: `(neurons,)` int64 counts of rows of positive weight.
         rows: How many rows were matched.
         only: The batch and its match, if the pass had just one.
@@ -103,7 +103,7 @@ def typical_distance(batch: Batch, match: Match, group: ProcessGroup = ALONE) ->
 
 
 def not_adjacent(grid: Grid, bmu: Tensor, second_bmu: Tensor) -> Tensor:
-    """Whether a row's two nearest neurons are not adjacent. Without a runner-up nothing is broken."""
+    """Whether a row's two nearest neurons are not adjacent. Without a second BMU there is no error."""
     return (second_bmu >= 0) > grid.adjacent(bmu, second_bmu)
 
 

@@ -1,106 +1,146 @@
-"""What each step of training gives: mean ± standard deviation over seeds, on the training rows."""
+"""What each part of training gives, on unseen rows. Name the tables to print."""
 
-import time
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import combinations
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score, f1_score
 
 import gsom
-from benchmarks._common import load_set, parser, print_header, print_machine, print_row
-from benchmarks._judge import figures, nearest_two
-from benchmarks.quality import SETS, Trial
-from gsom.maps.genetic.settings import PUBLISHED_APPROACHES, STRATEGIES
+from benchmarks._common import geometric_mean, parser, print_header, print_machine, print_row
+from benchmarks._judge import figures
+from benchmarks._unseen import Trial, load
+from gsom.maps.genetic.settings import APPROACHES, OPERATORS, PUBLISHED_APPROACHES, STRATEGIES
+from gsom.maps.train import config, fine_tuning, population
 
-PAPER_SETS, PAPER_ROWS, PAPER_SIDE = ("letter", "satellite", "segment"), 1000, 10
-REFERENCE_EPOCHS, MOST_EPOCHS, SLACK = 10, 14, 1.01
-TITLES = "QE / the first line's", "TE", "dead neurons", "ms", "epochs to the target"
-
-Train = Callable[..., np.ndarray]  # from settings of SOM to weights
-
-
-def reseeded(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Put the dead neurons on the worst-fitted rows, until none is dead."""
-    weights, rows = weights.copy(), np.unique(rows, axis=0)
-    for _ in range(20):
-        distance, neuron = (found[:, 0].numpy() for found in nearest_two(rows, weights))
-        if not len(dead := np.setdiff1d(np.arange(len(weights)), neuron)):
-            break
-        weights[dead] = rows[np.argsort(-distance)[: len(dead)]]
-    return weights
+SETS = ("letter", "satellite", "segment", "digits", "sipu_a3", "fcps_chainlink", "flow", "red_wine")
+CONSTANTS = {
+    fine_tuning: ("SHARING", "TENSION", "PENALTY", "MARGIN", "OUTLYING"),
+    population: ("CONTINUITY",),
+    config: ("FEW_ROWS", "ROWS_A_NEURON"),
+}
+Way = tuple[str, dict[str, Any], AbstractContextManager[Any]]
 
 
-def steps(trial: Trial) -> dict[str, Train]:
-    def train(reseed: bool = False, **settings: Any) -> np.ndarray:
-        weights = trial.ours(**settings).fit(trial.seen).weights_
-        return reseeded(trial.seen, weights) if reseed else weights
+def compare(given: Namespace, title: str, ways: Iterator[Way]) -> None:
+    """Means over sets and seeds. QE is a ratio to the first line's, and dead neurons are on training rows."""
+    trials = [Trial(given.data, name, seed, given.device) for name in SETS for seed in range(given.seeds)]
+    print_header(title, "QE", "TE", "trustworthiness", "continuity", "dead")
+    first = None
+    for name, settings, change in ways:
+        with change:
+            maps = [trial.fit(**settings) for trial in trials]
+        found = np.array([trial.judge(som.weights_) for trial, som in zip(trials, maps, strict=True)])
+        first = found[:, 0] if first is None else first
+        dead = np.mean([som.history_[-1]["dead_neurons"] for som in maps])
+        means = (f"{mean:.3f}" for mean in (geometric_mean(found[:, 0] / first), *found[:, 1:].mean(0)))
+        print_row(name, *means, f"{dead:.0f}")
 
-    return {
-        "a plain map": partial(train, genetic=False),
-        "plain, then reseeding": partial(train, True, genetic=False),
-        "revival alone": partial(train, finish=False),
-        "the finish alone": partial(train, genetic=False, finish=True),
-        "the finish, then reseeding": partial(train, True, genetic=False, finish=True),
-        "the default": train,
-        "the default, `topology_weight=0.6`": partial(train, topology_weight=0.6),
+
+def steps(given: Namespace) -> None:
+    ways = {
+        "the default": {},
+        "no population": {"population": 1},
+        "no breeding": {"genetic": False, "finish": True, "population": config.POPULATION},
+        "no finish": {"finish": False},
+        "none of them: a plain map": {"genetic": False},
     }
+    compare(given, "training", ((name, settings, nullcontext()) for name, settings in ways.items()))
 
 
-def strategies(rows: np.ndarray, seed: int, device: str) -> dict[str, Train]:
-    def train(**settings: Any) -> np.ndarray:
-        shape = (PAPER_SIDE, PAPER_SIDE)
-        return gsom.SOM.published(shape, random_state=seed, device=device, **settings).fit(rows).weights_
+def breeding(given: Namespace) -> None:
+    ways = {
+        "`row_mate` alone, the default": gsom.Genetics(),
+        "everything": gsom.Genetics(OPERATORS, APPROACHES),
+    }
+    for name in (*OPERATORS, *APPROACHES):
+        kept = (tuple(each for each in names if each != name) for names in (OPERATORS, APPROACHES))
+        ways[f"all but `{name}`"] = gsom.Genetics(*kept)
+    compare(given, "revival", ((name, {"genetic": way}, nullcontext()) for name, way in ways.items()))
 
-    bred = {name: partial(train, strategy=name) for name in (*PUBLISHED_APPROACHES, *STRATEGIES)}
-    return {"no genetic step": partial(train, genetic=False), **bred}
+
+def constants(given: Namespace) -> None:
+    def ways() -> Iterator[Way]:
+        yield "as chosen", {}, nullcontext()
+        for module, names in CONSTANTS.items():
+            for name in names:
+                usual = getattr(module, name)
+                for value in map(type(usual), (usual / 2, usual * 2)):
+                    yield f"`{name}` = {value:g}", {}, patch.object(module, name, value)
+
+    compare(given, "constant", ways())
 
 
-def measure(rows: np.ndarray, side: int, ways: dict[str, Train]) -> dict[str, list[float]]:
-    """The target is within 1% of the first way's error after ten epochs. Not reaching it counts as 15."""
-    target = SLACK * figures(rows, next(iter(ways.values()))(epochs=REFERENCE_EPOCHS), side).error
-    found = {}
-    for name, train in ways.items():
-        counts = range(1, MOST_EPOCHS + 1)
-        needed = next(
-            (n for n in counts if figures(rows, train(epochs=n), side).error <= target), counts.stop
+def seeds(given: Namespace) -> None:
+    """Six seeds on one table: the deviation of unseen QE, and the agreement of 3 x 4 maps."""
+    print_header("set", "QE deviation, %", "with no population", "ARI of 3 x 4", "with no population")
+    for name in SETS:
+        rows, found = np.random.default_rng(0).permutation(load(given.data, name)), []
+        seen, unseen = np.split(rows, [len(rows) // 2])
+        for size in (None, 1):
+            maps = [gsom.SOM(population=size, random_state=seed, device=given.device) for seed in range(6)]
+            errors = [som.fit(seen).quantization_error(unseen) for som in maps]
+            labels = [som.set_params(shape=(3, 4)).fit(seen).predict(unseen) for som in maps]
+            agreement = np.mean([adjusted_rand_score(*pair) for pair in combinations(labels, 2)])
+            found.append((100 * np.std(errors, ddof=1) / np.mean(errors), agreement))
+        print_row(name, *(f"{value:.2f}" for value in np.transpose(found).flat))
+
+
+def rare(given: Namespace) -> None:
+    """Twenty rows in 200,000, off one of three blobs. The F1 is that of their neurons, on fresh rows."""
+    print_header("features", "deviations away", "F1", "with no breeding")
+    for features, away in ((2, 12), (8, 8), (8, 12), (32, 12)):
+        rows, _, centres = make_blobs(400_000, features, centers=3, random_state=0, return_centers=True)
+        is_rare = np.arange(len(rows)) % 10_000 == 0
+        outwards = (centres[0] - centres.mean(0)) / np.linalg.norm(centres[0] - centres.mean(0))
+        rows[is_rare] = centres[0] + away * outwards + np.random.default_rng(0).normal(size=(40, features))
+        (seen, unseen), (taught, truth), scores = np.split(rows, 2), np.split(is_rare, 2), []
+        for genetic in (True, False):
+            som = gsom.SOM(genetic=genetic, finish=True, device=given.device).fit(seen)
+            theirs = np.bincount(som.labels_, taught, len(som.hits_)) > som.hits_ / 2
+            scores.append(f"{f1_score(truth, theirs[som.predict(unseen)]):.2f}")
+        print_row(features, away, *scores)
+
+
+def published(given: Namespace) -> None:
+    """1,000 unit-length rows on 10 x 10. Epochs are the fewest that come within 1% of the first line's QE."""
+    ways = {"no genetic step": {"genetic": False}}
+    ways |= {f"`{name}`": {"strategy": name} for name in (*PUBLISHED_APPROACHES, *STRATEGIES)}
+    found: dict[str, list[list[float]]] = {name: [] for name in ways}
+    for trial in (
+        Trial(given.data, name, seed, given.device) for name in SETS[:3] for seed in range(given.seeds)
+    ):
+        seen, unseen = (
+            rows[:1000] / np.linalg.norm(rows[:1000], axis=1, keepdims=True)
+            for rows in (trial.seen, trial.unseen)
         )
-        began, weights = time.perf_counter(), train()
-        took = time.perf_counter() - began
-        found[name] = [*figures(rows, weights, side), 1e3 * took, needed]
-    first = next(iter(found.values()))[0]
-    return {name: [error / first, *rest] for name, (error, *rest) in found.items()}
-
-
-def print_table(title: str, runs: list[list[dict[str, list[float]]]]) -> None:
-    """`runs` is by seed, then by set. Sets are averaged first, so the spread is that of seeds."""
-    print_header(title, *TITLES)
-    for name in runs[0][0]:
-        table = np.mean([[run[name] for run in by_set] for by_set in runs], 1)
-        cells = zip(table.mean(0), table.std(0, ddof=1), (3, 3, 1, 0, 1), strict=True)
-        print_row(name, *(f"{mean:.{digits}f} ± {spread:.{digits}f}" for mean, spread, digits in cells))
-
-
-def unit_rows(folder: Path, name: str, seed: int) -> np.ndarray:
-    rows = load_set(folder, name, seed)[0][:PAPER_ROWS].astype(np.float64)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        first = None
+        for name, way in ways.items():
+            soms = (
+                gsom.SOM.published(epochs=n, random_state=trial.seed, device=given.device, **way)
+                for n in (10, *range(1, 11))
+            )
+            errors = (figures(unseen, som.fit(seen).weights_, 10) for som in soms)
+            whole = next(errors)
+            first = first or whole.error
+            needed = next((n for n, each in enumerate(errors, 1) if each.error <= 1.01 * first), 11)
+            found[name].append([whole.error / first, whole.topographic, needed])
+    print_header("strategy", "QE", "TE", "epochs")
+    for name, runs in found.items():
+        print_row(name, *(f"{mean:.{n}f}" for mean, n in zip(np.mean(runs, 0), (3, 3, 1), strict=True)))
 
 
 if __name__ == "__main__":
+    tables = {table.__name__: table for table in (steps, breeding, seeds, rare, published, constants)}
     options = parser(__doc__, data=True)
-    options.add_argument("--seeds", type=int, default=5)
-    options.add_argument("--each-set", action="store_true", help="also print a table for each set")
+    options.add_argument("tables", nargs="+", choices=tables)
+    options.add_argument("--seeds", type=int, default=2)
     given = options.parse_args()
     print_machine(given.device)
-    seeds = range(given.seeds)
-    trials = [[Trial(given.data, name, seed, given.device) for name in SETS] for seed in seeds]
-    runs = [[measure(trial.seen, trial.side, steps(trial)) for trial in by_set] for by_set in trials]
-    print_table("batch training", runs)
-    for place, name in enumerate(SETS if given.each_set else ()):
-        print_table(name, [[by_set[place]] for by_set in runs])
-    tables = [[unit_rows(given.data, name, seed) for name in PAPER_SETS] for seed in seeds]
-    runs = [
-        [measure(X, PAPER_SIDE, strategies(X, seed, given.device)) for X in tables[seed]] for seed in seeds
-    ]
-    print_table("the published method", runs)
+    for name in given.tables:
+        tables[name](given)

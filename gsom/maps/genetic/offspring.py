@@ -9,14 +9,14 @@ from gsom import ga
 from gsom.kernels.search import Codebook
 from gsom.maps.genetic.settings import Genetics
 
-LEAST_RETREAT = 0.7  # a child lies from this share to all of the winner's distance away from its row
+LEAST_RETREAT = 0.7  # a child lies from this share to all of the BMU's distance away from its row
 OWN = 0.03  # how much a child's own parent row counts in its fitness; at full weight outliers would win
 
 
 class EvaluationSample(NamedTuple):
     """For each neuron of the pool, rows drawn from around it in proportion to their error.
 
-    `rows` is `(pool, witnesses, features)`; the rest are `(pool, witnesses)`.
+    `rows` is `(pool, sampled rows, features)`; the rest are `(pool, sampled rows)`.
     """
 
     rows: Tensor
@@ -33,7 +33,7 @@ def children(
 ) -> Tensor:  # fmt: skip
     """`(pool, brood, features)` offspring, each by its `approach`, a place in `genetics.approaches`.
 
-    Child i takes the winner of witness i for the paper's winner p*. `error` is each neuron's.
+    Child i takes the BMU of sampled row i for the paper's winner p*. `error` is each neuron's.
     """
     weights, grid, centre = codebook.weights, codebook.grid, codebook.metric.centre
     bmu, own = evaluation.bmu[:, : genetics.brood], pool[:, None]
@@ -80,11 +80,11 @@ def fitness(
 ) -> tuple[Tensor, Tensor]:
     """Each child's share of the nearby error that it removes, less `penalty` for each adjacency it breaks.
 
-    Also gives whether it would win any witness. Both are `(pool, brood)`.
+    Also gives whether it would win any sampled row. Both are `(pool, brood)`.
     """
     distance = codebook.metric.between(young, evaluation.rows, codebook.weights[evaluation.bmu[:, :1]])
     nearest, second = evaluation.distance[:, None], evaluation.second_distance[:, None]
-    # Where a child comes first or second, its pair is the old winner.
+    # Where a child comes first or second, its pair is the old BMU.
     breaks = (
         (~evaluation.bmu_is_adjacent).double().sub_(evaluation.not_adjacent.double()).mul_(penalty)[:, None]
     )

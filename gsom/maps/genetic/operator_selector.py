@@ -11,7 +11,7 @@ from gsom.maps.genetic.settings import ROULETTE_FACTOR, ROULETTE_LIMITS, Genetic
 
 @dataclass(frozen=True)
 class OperatorSelector:
-    """A wheel for each map. An approach is known by its place in `genetics.approaches`.
+    """A roulette wheel for each map. An approach is known by its place in `genetics.approaches`.
 
     The two tensors are the whole state, so `OperatorSelector(genetics, slots, tally)` resumes a run.
 

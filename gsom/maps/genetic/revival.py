@@ -4,6 +4,7 @@ import torch
 from torch import Generator, Tensor
 
 from gsom import ga
+from gsom.chunks import chunk_rows
 from gsom.distributed import ProcessGroup
 from gsom.grid import Grid
 from gsom.kernels.search import Codebook, Match, Query, search
@@ -16,13 +17,12 @@ from gsom.maps.statistics import not_adjacent, typical_distance
 EVALUATION_ROWS = 32  # rows that judge a brood
 WEAK = 0.006  # a neuron of less than this share of the mean use may breed; more raised TE
 POOL_SHARE = 0.25  # the most neurons that breed at once
-PENALTY = 4.0  # of a broken adjacency, in typical distances
+PENALTY = 4.0  # of a topographic error, in typical distances
 EVEN = 0.27  # rows are drawn by their error plus this share of the typical one
 FAR = 1e-3  # parents come from two steps away only where the neighbours have no error
 ADVANTAGE = 2.0  # a child must remove this many times the error that its parent's loss adds
 OUTLIER = 8.0  # typical distances
 BREEDING_ROUNDS = 4  # before the last resort
-_POOL_CELLS = 2**23
 _RESEEDED_AT_ONCE = 1024
 _TIE = 1e-5  # well above what float32 can tell apart
 _UNITS = 2.0**52  # errors are added as integers, whose sum does not depend on the order
@@ -46,7 +46,8 @@ class Revival:
     ) -> Tensor:
         """One generation for the least useful neurons, with no wait for the host.
 
-        A neuron's use is the error that its loss would add. `spared` marks neurons to leave alone.
+        A neuron's use is how much farther its rows lie from their second BMUs. `spared` marks neurons to
+        leave alone.
         """
         tally = _Tally(codebook.grid, batch, match, self._group)
         use = tally.per_neuron((match.distance[:, 1] - match.distance[:, 0]).minimum(OUTLIER * tally.typical))
@@ -64,7 +65,10 @@ class Revival:
     def leave_none_dead(
         self, codebook: Codebook, batch: Batch, match: Match, spared: Tensor | None = None
     ) -> tuple[Tensor, Match]:
-        """Breed until every neuron wins a row of `batch`, or every row lies on one. Also gives the match."""
+        """Breed until every neuron wins a row of `batch`, or every row lies on one. Also gives the match.
+
+        `spared` marks neurons that win rows outside the batch.
+        """
         moved = torch.zeros(codebook.grid.size, dtype=torch.bool, device=batch.values.device)
         for generation in range(BREEDING_ROUNDS + 64 + codebook.grid.size // 64):
             tally = _Tally(codebook.grid, batch, match, self._group)
@@ -146,7 +150,7 @@ class _Tally:
 
     def __init__(self, grid: Grid, batch: Batch, match: Match, group: ProcessGroup) -> None:
         self.grid, self.batch, self.match, self._group = grid, batch, match, group
-        self._slot = match.neuron[:, 0] + 1  # rows with no winner go to slot 0
+        self._slot = match.neuron[:, 0] + 1  # rows with no BMU go to slot 0
         distance = match.distance[:, 0].nan_to_num(0, 0)
         self._weight = torch.ones_like(distance) if batch.weight is None else batch.weight
         self.typical = typical_distance(batch, match, group)
@@ -175,10 +179,7 @@ class _Tally:
         close = self.grid.adjacent(pool[:, None], around) | (around == pool[:, None])
         wheels = (errors * torch.where(close, 1, FAR), parents), (errors, count)
         host = (
-            around.gather(
-                1, torch.cat([ga.roulette(*selector, generator=generator) for selector in wheels], 1)
-            )
-            + 1
+            around.gather(1, torch.cat([ga.roulette(*wheel, generator=generator) for wheel in wheels], 1)) + 1
         )
         order = self._slot.int().argsort(stable=True)
         spins = torch.rand(host.shape, dtype=torch.float64, device=pool.device, generator=generator)
@@ -198,12 +199,12 @@ class _Tally:
         return (row_values * self._weight / self._unit).nan_to_num_(0, 0).ceil_().long()
 
     def _add_up(self, units: Tensor, unmatched: bool = False) -> Tensor:
-        """By winner; with the rows that have none in front, if `unmatched`."""
+        """By BMU; with the rows that have none in front, if `unmatched`."""
         return units.new_zeros(self.grid.size + 1).scatter_add_(0, self._slot, units)[0 if unmatched else 1 :]
 
 
 def _pool_limit(batch: Batch) -> int:
-    return max(_POOL_CELLS // (EVALUATION_ROWS * batch.values.shape[1]), 4)
+    return max(4 * chunk_rows(batch.values.shape[1]) // EVALUATION_ROWS, 4)
 
 
 def _rematch(codebook: Codebook, batch: Batch, match: Match, moved: Tensor) -> Match:

@@ -28,8 +28,7 @@ ROWS_A_NEURON = 6
 LAYOUT_STEPS, LEAST_SAMPLE = (12, 32, 400), (2048, 8192, 2**17)
 FINISH_EPOCHS, FINISH_STEPS = 3, 9
 FINISH_RATE = 2.0, 0.5
-FEW_ROWS = 15  # for each neuron
-STIFFENING = 4  # the power of the widening, below, by which tension grows
+FEW_ROWS, TOO_FEW_ROWS = 15, 3  # for each neuron: below these, the finish gets stiffer, and then shorter
 CLOSING_RATES = (1.0, 0.5)  # the steps that take in the held-out rows
 # Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.
 WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15
@@ -134,9 +133,13 @@ class TrainConfig:
     def coarse_sigmas(self) -> list[float]:
         return [WIDTHS[self.neighborhood] * sigma for sigma in falling(*COARSE_SIGMA, COARSE_STEPS)]
 
-    def stiffness(self, grid: Grid, rows: float = math.inf) -> float:
-        """The factor on the finish's tension. Neurons with few rows each need more, or they fit the noise."""
-        return self.topology_weight * max(FEW_ROWS * grid.size / rows, 1) * _widening(grid) ** STIFFENING
+    def order_factors(self, grid: Grid, rows: float = math.inf) -> tuple[float, float]:
+        """The factors on the finish's tension and on its penalty.
+
+        A large map crumples more easily, and neurons with few rows each would fit their noise.
+        """
+        large, few = _widening(grid) ** 2, max(FEW_ROWS * grid.size / rows, 1)
+        return self.topology_weight * few * large**3, self.topology_weight * large
 
     def finish_batch(self, grid: Grid, rows: int) -> int:
         """With a set number of epochs, each takes in as many rows as there are."""

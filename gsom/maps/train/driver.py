@@ -74,7 +74,7 @@ def fit_map(
     `validation` holds other rows to measure the map on after each epoch. They never change it.
     """
     group, features = process_group(settings, table), table.shape[1]
-    merged = group.alone and is_small(table)
+    merged = group.alone and is_small(table) and settings.schedule != "published"  # merging reorders
     rows = _shard(table, weight, settings, names, group, merged)
     grid = grid_for(settings, max(rows.total, least_rows), features)
     budget = None if settings.target_error is None else neuron_budget(settings, features)

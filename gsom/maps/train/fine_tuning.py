@@ -26,19 +26,30 @@ OUTLYING = 3.0  # in typical distances: a row this far off counts half, and none
 
 
 class Ties(NamedTuple):
-    """The typical distance to a BMU, and the `(neurons, 8)` neighbours with the strengths of the ties."""
+    """What holds a map in order for a few steps.
+
+    Attributes:
+        typical: The typical distance to a BMU.
+        around: `(neurons, 8)` neighbours.
+        sharing, tension: `(neurons, 8)` strengths; 0 where there is no neighbour.
+    """
 
     typical: Tensor
     around: Tensor
     sharing: Tensor
     tension: Tensor
+    penalty: Tensor | float
 
     @classmethod
-    def of(cls, codebook: Codebook, typical: Tensor, stiffness: float) -> "Ties":
+    def of(cls, codebook: Codebook, typical: Tensor, stiffness: float, penalty: float) -> "Ties":
         likeness = neighbour_distances(codebook).div_(typical).square_().add_(1).rsqrt_().nan_to_num_()
         around = codebook.grid.neighbours(typical.device).clamp_min(0)
         return cls(
-            typical, around, likeness * (SHARING * min(stiffness, 1)), likeness * (TENSION * stiffness)
+            typical,
+            around,
+            likeness * (SHARING * min(stiffness, 1)),
+            likeness * (TENSION * stiffness),
+            PENALTY * penalty,
         )
 
 
@@ -47,7 +58,6 @@ def finishing_step(
     batch: Batch,
     match: Match,
     ties: Ties,
-    topology_weight: float,
     group: ProcessGroup = ALONE,
 ) -> Tensor:
     """`(neurons, features)` moves to where the forces balance. `match` is for `Query.RIVALS`."""
@@ -57,7 +67,7 @@ def finishing_step(
         strength.nan_to_num_() if batch.weight is None else strength.nan_to_num_() * batch.weight[:, None]
     )
     doubt = (match.distance[:, 1:2] / match.distance[:, 2:]).log_().div_(MARGIN).sigmoid_().nan_to_num_()
-    doubt.mul_(strength[:, 1:]).mul_(PENALTY * topology_weight)
+    doubt.mul_(strength[:, 1:]).mul_(ties.penalty)
     fit = sum_pulls(batch.values, weights, match.neuron[:, :1], strength[:, :1], batch.missing)
     order = sum_pulls(
         batch.values, weights, match.neuron[:, 1:], torch.cat([doubt, -doubt], 1), batch.missing

@@ -17,7 +17,7 @@ from gsom.maps.rows import Batch, Rows
 from gsom.maps.statistics import MapStats, measure_map, typical_distance
 from gsom.maps.train import batch, row_by_row
 from gsom.maps.train.coarse_to_fine import starting_maps
-from gsom.maps.train.config import CLOSING_RATES, Epoch, TrainConfig
+from gsom.maps.train.config import CLOSING_RATES, TOO_FEW_ROWS, Epoch, TrainConfig
 from gsom.maps.train.ending import genetic_ending
 from gsom.maps.train.fine_tuning import Ties, finishing_step
 from gsom.maps.train.held_out import Split
@@ -173,15 +173,14 @@ class Training:
     def _descend(self, weights: Tensor, rows: Rows, rates: Sequence[float]) -> None:
         """Steps of the finish, each on a fresh sample."""
         config, size, ties = self.config, self.config.finish_batch(self.grid, rows.total), None
+        pace = min(rows.total / (TOO_FEW_ROWS * self.grid.size), 1) ** 2
         for rate in rates:
             codebook, sample = self.codebook().holding(weights), rows.draw(size, self.generator)
             match = search(sample.values, codebook, Query.RIVALS, sample.missing)
             if ties is None:
                 typical = typical_distance(sample, match, rows.group)
-                ties = Ties.of(codebook, typical, config.stiffness(self.grid, rows.total))
-            weights.add_(
-                finishing_step(weights, sample, match, ties, config.topology_weight, rows.group), alpha=rate
-            )
+                ties = Ties.of(codebook, typical, *config.order_factors(self.grid, rows.total))
+            weights.add_(finishing_step(weights, sample, match, ties, rows.group), alpha=rate * pace)
             weights.copy_(rows.metric.constrain(weights))
 
     def _conclude(self, epoch: Epoch, revived: Tensor) -> Trained:

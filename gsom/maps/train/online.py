@@ -28,10 +28,9 @@ NEGLIGIBLE_STRENGTH = 1e-4  # a Gaussian falls below this at 4.3 sigma; farther 
 MOST_PUSH = 0.05
 
 STAGES_IN_A_RUN = 40
-# Of 16 schedules tried, this one beat MiniSom's QE on all of seven public sets, at about its TE. Ending at
-# sigma 0.3, with rates from 0.5 to 0.05, roughly halved TE and raised QE by a tenth.
-START_SIGMA_SHARE, END_SIGMA = 0.25, 0.15
-START_RATE, END_RATE = 0.8, 0.15
+# A narrower end or a higher last rate buys QE with order; `scripts/bench online` shows where this stands.
+START_SIGMA_SHARE, END_SIGMA = 0.2, 0.35
+START_RATE, END_RATE = 0.5, 0.04
 
 
 class Chunk(NamedTuple):
@@ -39,7 +38,7 @@ class Chunk(NamedTuple):
 
     Attributes:
         rows: `(rows, features)` of any real type, in the input's units. NaN is a missing value.
-        sample_weight: `(rows,)`, best with a mean of 1. Weight k pulls the winner as k repeats would.
+        sample_weight: `(rows,)`, best with a mean of 1. Weight k pulls the BMU as k repeats would.
         order: The rows to visit, by index and in order. None: all, as they lie.
     """
 

@@ -30,7 +30,7 @@ class Schedule:
         sigma_decay: τ in σ0·exp(−τt/(T−1)). None: ln σ0, so that sigma ends at 1.
         rate: κ0.
         rate_form: "inverse" for κ0/(t+1), "exponential" for κ0·exp(−ηt).
-        rate_decay: η.
+        rate_decay: η, for the exponential form.
 
     >>> [round(Schedule().at(Grid(10, 10), epoch, 5)[0], 3) for epoch in range(5)]
     [14.142, 7.293, 3.761, 1.939, 1.0]
@@ -40,7 +40,7 @@ class Schedule:
     sigma_decay: float | None = None
     rate: float = 0.5
     rate_form: str = "inverse"
-    rate_decay: float = 0.25
+    rate_decay: float = 0.0
 
     def __post_init__(self) -> None:
         if self.sigma is not None:
@@ -70,7 +70,7 @@ class Schedule:
 
 def cut_off_gaussian(squared_distance: Tensor, sigma: float) -> Tensor:
     """exp(−r²/2σ²) where r² < σ², and 0 elsewhere."""
-    variance = max(sigma * sigma, 1e-300)  # the winner is inside however narrow the neighbourhood
+    variance = max(sigma * sigma, 1e-300)  # the BMU is inside however narrow the neighbourhood
     return torch.where(squared_distance < variance, (squared_distance / (-2 * variance)).exp(), 0)
 
 
@@ -129,7 +129,7 @@ def _breeding(selector: OperatorSelector, maps: int, generator: torch.Generator)
     if genetics.fitness != "nearness":
         raise SettingError(f"the published genetic step needs fitness='nearness', not {genetics.fitness!r}")
     if len(selector.slots) != maps:
-        raise ValueError(f"{maps} maps need as many wheels, not {len(selector.slots)}")
+        raise ValueError(f"{maps} maps need as many selectors, not {len(selector.slots)}")
     mutations = [
         code for code, name in ((BIT_SWAP, "bit_swap"), (BIT_FLIP, "bit_flip")) if name in genetics.operators
     ]

@@ -38,7 +38,9 @@ class RowByRow:
     def epoch(self, number: int, epochs: int, ordered: bool) -> tuple[Tensor, dict[str, float]]:
         """The best map after one more epoch, and the schedule's values."""
         rows, grid, metric = self._rows, self._grid, self._rows.metric
-        order = torch.randperm(len(rows), generator=self._generator, device=rows.device)
+        order = None  # the published method takes the rows as they lie
+        if self._config.schedule != "published":
+            order = torch.randperm(len(rows), generator=self._generator, device=rows.device)
         schedule = _schedule(self._config, grid, epochs, ordered)
         arguments = (
             [online.Chunk(rows.table, _in_rows(rows.weight), order)],

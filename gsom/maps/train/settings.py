@@ -48,16 +48,18 @@ class MapSettings:
         sigma: The neighbourhood's width in grid steps: its start, or `(start, end)`.
         learning_rate: For online training: its start, or `(start, end)`.
         schedule: For online training: "tuned", or "published" for that of Mahdi, Shyshatskyi et al. (2022).
-        genetic: Whether dead neurons are revived by breeding; or a `Genetics` that says how.
-        finish: Whether training ends with gradient fine-tuning. None follows `genetic`.
+        genetic: Whether maps compete for the layout, and neurons that are dead, or that a rare group needs,
+            breed; or a `Genetics` that says how.
+        finish: Whether training ends with steps that fit the rows more closely. None follows `genetic`.
         topology_weight: Higher gives a lower topographic error and a higher quantization error.
         population: How many maps from different starts compete. None is 8 where that is cheap, which is
             in genetic batch training with no starting `sigma`, and otherwise 1.
-        target_error: Stop at this quantization error. With a budget, grow the grid until it is reached.
+        target_error: Stop at this quantization error. With a budget, grow the grid until it is reached. Under
+            the published schedule it is that method's error, half the mean squared distance.
         max_neurons: The budget for growth, in neurons.
         max_bytes: The budget for growth, in bytes of weights.
         drop_dead: Mask the neurons that win no row, and give each of the others an activation threshold.
-        memory: About how many rows `partial_fit` remembers. None is 30 for each neuron.
+        memory: The rows that `partial_fit` remembers. None is 30 for each neuron, and fewer under drift.
         scale: None, "standard", "robust" (median and quartile range) or "unit" (rows of length 1).
             "auto" is None for numbers alone, and "standard" beside other kinds of column.
         feature_weights: How many times each column counts: one number for each, or a dict by name.

@@ -24,6 +24,7 @@ from gsom.maps.train.neighborhoods import smooth
 MEMORY_A_NEURON = 30  # on a steady stream
 SHORTEST_MEMORY = 1.0  # when all pulls agree
 TREND_MEMORY = 8.0  # over which pulls are compared
+ORDER = 1.4, 5.0  # times a fit's tension and penalty; and what drift adds, since long steps tear the map
 STALE = 0.1  # a neuron whose remembered rows fall below this share of the mean may be revived
 
 
@@ -65,19 +66,26 @@ def learn_batch(
     sums = group.all_reduce(bmu_sums(batch, weights, match))
     won = sums[:, features:].amax(1)
     each = won.sum() / grid.size
-    forgetting = each * (grid.size / (memory or MEMORY_A_NEURON * grid.size))
     if config.algorithm == "online":
-        state.mass.mul_(forgetting.neg_().exp_()).add_(won)
+        state.mass.mul_((each * -grid.size / (memory or MEMORY_A_NEURON * grid.size)).exp_()).add_(won)
         return
+    # The share of the trend's square that chance does not explain, squared so that noise counts for little.
+    drift = (
+        (1 - state.scatter.sum() / state.trend.square().sum()).nan_to_num_(0, 0, 0).clamp_min_(0).square_()
+    )
     name, sigma = config.neighborhood, config.sigma_range(grid, ordered=True)[1]
     if config.finish:
-        ties = Ties.of(codebook, typical_distance(batch, match, group), config.stiffness(grid))
-        step = finishing_step(weights, batch, match, ties, config.topology_weight, group)
+        ties = Ties.of(codebook, typical_distance(batch, match, group), *config.order_factors(grid))
+        order = drift * ORDER[1] + ORDER[0]
+        ties = ties._replace(tension=ties.tension.mul_(order), penalty=order * ties.penalty)
+        step = finishing_step(weights, batch, match, ties, group)
     else:
         step = update(weights, sums, codebook.metric, grid, name, sigma).sub_(weights)
     old, new = smooth(torch.stack([state.mass, won], 1), grid, name, sigma).split(1, 1)
-    if memory is None:
-        forgetting += each / SHORTEST_MEMORY * _agreement(state, step * new * codebook.metric.stretch, each)
+    pull, fading = (step * new).mul_(codebook.metric.stretch), (each / -TREND_MEMORY).exp_()
+    state.trend.mul_(fading).add_(pull)
+    state.scatter.mul_(fading.square_()).add_(pull.square_().sum(1))
+    forgetting = each * (grid.size / memory if memory else drift / SHORTEST_MEMORY + 1 / MEMORY_A_NEURON)
     fading = forgetting.neg_().exp_()
     weights.addcmul_(step, (new / torch.addcmul(new, old, fading)).nan_to_num_())
     state.mass.mul_(fading).add_(won)
@@ -101,11 +109,3 @@ def revive_stale(
     moved = revival.strengthen(codebook, batch, two, spared=~stale)
     state.mass.copy_(torch.where(moved, 2 * STALE * mean, state.mass))  # time to prove itself
     return moved
-
-
-def _agreement(state: StreamState, pull: Tensor, rows_a_neuron: Tensor) -> Tensor:
-    """Add `pull` to the trend, and give the share of the trend's square that chance does not explain."""
-    fading = (rows_a_neuron / -TREND_MEMORY).exp_()
-    state.trend.mul_(fading).add_(pull)
-    state.scatter.mul_(fading.square()).add_(pull.square().sum(1))
-    return (1 - state.scatter.sum() / state.trend.square().sum()).nan_to_num_(0, 0, 0).clamp_min_(0).square_()
