@@ -181,6 +181,8 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             raise SettingError(
                 "per_neuron and drop_dead need the thresholds of a fit, so they cannot follow a stream"
             )
+        if self.algorithm != "batch":
+            raise SettingError("follow learns a block of rows at a time, so it needs algorithm='batch'")
         if (scorer := getattr(self, "readout_", None)) is None:
             table = as_table(self, X, reset=True)
             # A bad setting is refused now, and not when the warm-up ends.

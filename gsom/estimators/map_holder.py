@@ -1,7 +1,6 @@
 """What the classifier, the regressor and the detector share: a fitted map in `som_`."""
 
-import copy
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +12,8 @@ from gsom.estimators.som import SOM
 from gsom.maps.fitted import FittedMap
 from gsom.maps.train.driver import Fit
 from gsom.maps.train.settings import settings_of
+
+_Model = TypeVar("_Model")
 
 
 class MapHolder(MapEstimator):
@@ -33,8 +34,11 @@ class MapHolder(MapEstimator):
 
     def _hold(self, fitted: FittedMap) -> None:
         """Keep a later state of the map in a new `SOM`, so that copies of this estimator keep theirs."""
-        self.som_ = copy.copy(self.som_)
+        self.som_ = _twin(self.som_)
         self.som_.map_ = fitted
+
+    def __copy__(self) -> Self:
+        return _twin(self)
 
     def _state(self) -> dict[str, Any]:
         return {"som": self.som_.to_tree()}
@@ -43,6 +47,13 @@ class MapHolder(MapEstimator):
         self.som_ = from_tree(state["som"])
         if not isinstance(self.som_, SOM) or self.som_.encoder_.width != self.encoder_.width:
             raise InputError(f"it holds no map of {self.encoder_.width} features")
+
+
+def _twin(model: _Model) -> _Model:
+    """A shallow copy. `copy.copy` would go by the pickled state, for which a map first finds its clusters."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model))
+    return twin
 
 
 def stored(state: dict[str, Any], name: str, *shape: int) -> Tensor:

@@ -19,7 +19,7 @@ _LANDMARKS = 1024
 _SMALL_GROUP = (0.02, 0.03)
 # Remoteness past this many times the 99th percentile of the distances counts by its logarithm. At 0.3 an odd
 # class hides among the training rows; at 1.4 the ends of a thin cloud drown the rows that leave it sideways.
-_KNEE = 0.7
+_KNEE = 0.85
 _FEWEST_ROWS = 2
 _WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
 
@@ -73,8 +73,8 @@ class AnomalyScore:
         reach = torch.cat([apart[:, first:].mean(1) for apart, _ in _nearest_landmarks(fitted, last)])
         # A neuron's own rows already lie some way from it, which their distance tells.
         remoteness = (reach.square() - (squares / mass).nan_to_num_()).clamp_min_(0).sqrt_()
-        usual = float(quantiles(distance[:, None], weight[:, None], torch.tensor([0.99])))
-        return replace(scorer, remoteness=damped(remoteness, usual))
+        knee = _KNEE * float(quantiles(distance[:, None], weight[:, None], torch.tensor([0.99])))
+        return replace(scorer, remoteness=knee * torch.asinh(remoteness / knee)) if knee else scorer
 
     @classmethod
     def per_neuron(cls, fitted: FittedMap) -> "AnomalyScore":
@@ -126,19 +126,6 @@ class AnomalyScore:
         return (offsets * codebook.metric.stretch).nan_to_num_()
 
 
-def damped(remoteness: Tensor, usual: float) -> Tensor:
-    """Remoteness that grows only by its logarithm past `usual`, the 99th percentile of the distances."""
-    knee = _KNEE * usual
-    return knee * torch.asinh(remoteness / knee) if knee else torch.zeros_like(remoteness)
-
-
-def mean_distances(fitted: FittedMap) -> Tensor:
-    """`(neurons,)` mean distance from each neuron to the neurons of all rows."""
-    landmarks, count = _landmarks(fitted).unique(return_counts=True)
-    weights = fitted.on(CPU)[0].weights
-    return torch.cat([apart @ (count.double() / _LANDMARKS) for apart in _to(landmarks, fitted, weights)])
-
-
 def _well_founded(hits: Tensor) -> Tensor:
     """The neurons of enough rows or, if those would hold less than half of all rows, the heavier half."""
     ordered = hits[hits > 0].sort().values
@@ -146,25 +133,18 @@ def _well_founded(hits: Tensor) -> Tensor:
     return hits >= middle.clamp_max(_FEWEST_ROWS * ordered[0].clamp_max(1))
 
 
-def _landmarks(fitted: FittedMap) -> Tensor:
-    """Neurons, some of them many times, that each stand for an equal share of the rows."""
-    shares = (torch.arange(_LANDMARKS, dtype=torch.float64) + 0.5) / _LANDMARKS
-    return torch.searchsorted(fitted.hits.cumsum(0) / fitted.hits.sum(), shares)
-
-
-def _to(neurons: Tensor, fitted: FittedMap, points: Tensor) -> Iterator[Tensor]:
-    """Chunk by chunk, the distances from `points` to some neurons."""
-    codebook, _ = fitted.on(CPU)
-    among = Codebook(codebook.weights[neurons], Grid(1, len(neurons)), codebook.metric)
-    return (distances(part, among, False) for part in points.split(chunk_rows(_LANDMARKS)))
-
-
 def _nearest_landmarks(
     fitted: FittedMap, count: int, neurons: Tensor | slice = slice(None)
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Chunk by chunk, the distances and numbers of the `count` landmarks nearest to some neurons."""
-    landmarks = _landmarks(fitted)
+    """Chunk by chunk, the distances and numbers of the `count` landmarks nearest to some neurons.
+
+    Landmarks are neurons, some of them many times, that each stand for an equal share of the rows.
+    """
+    codebook, _ = fitted.on(CPU)
+    shares = (torch.arange(_LANDMARKS, dtype=torch.float64) + 0.5) / _LANDMARKS
+    landmarks = torch.searchsorted(fitted.hits.cumsum(0) / fitted.hits.sum(), shares)
     different, place = landmarks.unique(return_inverse=True)
-    for apart in _to(different, fitted, fitted.on(CPU)[0].weights[neurons]):
-        nearest, which = apart[:, place].topk(count, largest=False)
+    among = Codebook(codebook.weights[different], Grid(1, len(different)), codebook.metric)
+    for part in codebook.weights[neurons].split(chunk_rows(_LANDMARKS)):
+        nearest, which = distances(part, among, False)[:, place].topk(count, largest=False)
         yield nearest, landmarks[which]

@@ -1,6 +1,6 @@
 """Scores the rows of a stream, and then learns them.
 
-Rows are learnt in blocks whose ends depend only on how many rows there have been, and within a block the map
+Rows are learnt in blocks whose ends depend only on the rows so far, and within a block the map
 and the limit stand still. So the answers do not depend on how the stream is cut into calls.
 """
 
@@ -18,23 +18,21 @@ from gsom.chunks import chunk_rows
 from gsom.devices import reseed
 from gsom.errors import InputError, require_count, require_number
 from gsom.grid import CPU
+from gsom.kernels.search import Query, search
 from gsom.maps.fitted import FittedMap
 from gsom.maps.metric import checked
-from gsom.maps.rows import Batch, Rows
-from gsom.maps.scaling import scaled
+from gsom.maps.rows import Batch
 from gsom.maps.statistics import u_matrix
-from gsom.maps.tasks.anomaly_score import AnomalyScore, damped, mean_distances
-from gsom.maps.tasks.calibration import least_limit, limit_for
-from gsom.maps.tasks.moving_limit import MovingLimit, order_statistics
-from gsom.maps.train import incremental
-from gsom.maps.train.history import History
-from gsom.maps.train.settings import MapSettings, train_config
+from gsom.maps.tasks.anomaly_score import AnomalyScore
+from gsom.maps.tasks.calibration import least_limit
+from gsom.maps.tasks.moving_limit import SETTLING, MovingLimit
+from gsom.maps.tasks.moving_map import MEMORY, batch_for, remoteness_of, rescaled, taught
+from gsom.maps.train.settings import MapSettings
 
 WARM_UP = 100  # rows that the first map is trained on
-MEMORY = 2**15  # rows, unless the settings say: long enough that a slow cycle is all remembered
 _LONGEST_BLOCK, _SHORTEST_BLOCK = 2048, 16
 _BLOCKS_A_MEMORY, _GROWTH = 16, 3  # a block is at most this part of the memory, and of the rows so far
-_FIRST_MARGIN = 1.5  # the first limit rests on rows that the map was trained on
+_WORSE = 1.1  # times the usual distance: a block that fits so badly lets idle neurons move
 
 
 class Verdicts(NamedTuple):
@@ -70,7 +68,7 @@ class Monitor:
     Attributes:
         scorer: The map, score and limit in force; None during the warm-up.
         waiting: `(rows, features)` rows of the unfinished block.
-        recent: The latest rows, from which scaling is learnt again each time that the stream has doubled;
+        recent: The latest rows, from which scaling is learnt again each time that the stream has quadrupled;
             None if the scaling came from `fit`.
         rows_seen: How many rows the stream has had, those waiting included.
     """
@@ -101,11 +99,11 @@ class Monitor:
             part = table[done : done + room].to(CPU, torch.float64)
             span, match = slice(done, done := done + len(part)), None
             if (scorer := monitor.scorer) is not None:
-                batch = _batch(scorer.map, part)
+                batch = batch_for(scorer.map, part)
                 match = _match(scorer, batch)
                 score[span] = scorer(*match, scorer.compared_features(batch))
                 if job.top and (alarms := score[span] < -1).any():
-                    causes[span][alarms] = job.causes(scorer, _batch(scorer.map, part[alarms]), job.top)
+                    causes[span][alarms] = job.causes(scorer, batch_for(scorer.map, part[alarms]), job.top)
             block = torch.cat([monitor.waiting, part])
             monitor = replace(monitor, waiting=block, rows_seen=monitor.rows_seen + len(part))
             if len(part) == room and scorer is None:
@@ -118,8 +116,17 @@ class Monitor:
         if self.scorer is None:
             return WARM_UP * (len(self.waiting) // WARM_UP + 1)
         longest = min((settings.memory or MEMORY) // _BLOCKS_A_MEMORY, self._longest())
-        before = math.inf if self.recent is None else (self.rows_seen - len(self.waiting)) // _GROWTH
+        # While drift raises the alarms, the map and the limit must keep up more closely.
+        longest = int(longest * max(math.exp(-2 * max(self.limit.correction - 0.3, 0)), 1 / 8))
+        before = (self.rows_seen - len(self.waiting)) // _GROWTH
+        before = max(before, SETTLING) if self.recent is None else before  # a fitted limit is good until then
         return int(max(min(before, longest), _SHORTEST_BLOCK))
+
+    def _has_quadrupled(self) -> bool:
+        before, now = (
+            (rows // WARM_UP).bit_length() for rows in (self.rows_seen - len(self.waiting), self.rows_seen)
+        )
+        return now // 2 > before // 2
 
     def _longest(self) -> int:
         return min(_LONGEST_BLOCK, chunk_rows(self.waiting.shape[1]))
@@ -130,46 +137,42 @@ class Monitor:
         if block.isnan().all(0).any() and len(block) < _LONGEST_BLOCK:
             return self
         fitted = job.start(block, self.seed)
-        plain = AnomalyScore(fitted, 0 * fitted.hits, (fitted.hits > 0).double())
-        # A small map sits on its rows, so the way to the next neuron tells better what fresh rows will find.
-        bmu, distance = (part[:, 0] for part in plain.match(_batch(fitted, block)))
-        remoteness = mean_distances(fitted)[bmu[bmu >= 0]].numpy()
-        guess = self.limit.after(
-            np.maximum(distance[bmu >= 0].numpy(), remoteness / _FIRST_MARGIN), remoteness
+        batch = batch_for(fitted, block)
+        bmu, distance = (
+            part[:, 0] for part in search(batch.values, fitted.on(CPU)[0], Query.BMU, batch.missing)
         )
-        return replace(self, scorer=_scorer(fitted, guess, math.inf), waiting=block[:0], recent=block)
+        # The map sits on its few rows, so their own distances say too little of fresh ones.
+        remoteness = remoteness_of(fitted)[bmu[bmu >= 0]].numpy()
+        guess = self.limit.after(np.maximum(distance[bmu >= 0].numpy(), remoteness / 2), remoteness)
+        return replace(
+            self, scorer=_scorer(fitted, replace(guess, fence=math.inf)), waiting=block[:0], recent=block
+        )
 
     def _learnt(self, job: Job, match: tuple[Tensor, Tensor] | None) -> "Monitor":
         """With the waiting block learnt. `match` is that of the whole block, if it is at hand."""
         assert self.scorer is not None
         scorer, block = self.scorer, self.waiting
-        batch = _batch(scorer.map, block)
+        batch = batch_for(scorer.map, block)
         match = match or _match(scorer, batch)
         alarm = (scorer(*match, scorer.compared_features(batch)) < -1).numpy()
         bmu, distance = (part[:, 0].numpy() for part in match)
-        recent = None if self.recent is None else torch.cat([self.recent, block])[-self._longest() :]
         if not (compared := bmu >= 0).any():
-            return replace(self, waiting=block[:0], recent=recent)
+            return replace(self, waiting=block[:0])
 
-        limit = self.limit.after(distance[compared], mean_distances(scorer.map).numpy()[bmu[compared]])
-        fence = limit.fence()
-        normal = compared & (distance <= fence)
+        limit = self.limit.after(distance[compared], remoteness_of(scorer.map).numpy()[bmu[compared]])
+        normal = compared & (distance <= limit.fence)
         if len(self.limit.distance):
-            limit = limit.corrected(int(alarm[normal].sum()), int(normal.sum()), fence)
+            limit = limit.corrected(int(alarm[normal].sum()), int(normal.sum()))
         fitted, generator = scorer.map, reseed(torch.Generator(), self.seed, self.rows_seen)
-        doubled = (self.rows_seen // WARM_UP).bit_length() > (
-            (self.rows_seen - len(block)) // WARM_UP
-        ).bit_length()
-        if normal.any():
-            rows = block if normal.all() else block[normal]
-            if recent is not None and doubled and job.settings.scale in ("standard", "robust"):
-                fitted = _rescaled(fitted, recent, job.settings.scale, generator)
-                limit = _converted(limit, scorer.map, fitted, rows, distance[normal])
-                fence = limit.fence()
-            fitted = _taught(fitted, rows, job.settings, generator)
-        monitor = replace(
-            self, scorer=_scorer(fitted, limit, fence), limit=limit, waiting=block[:0], recent=recent
-        )
+        rows = block if normal.all() else block[normal]
+        recent = None if self.recent is None else torch.cat([self.recent, rows])[-self._longest() :]
+        if len(rows):
+            worse = distance[normal].mean() > _WORSE * np.minimum(limit.distance, limit.fence).mean()
+            if recent is not None and job.settings.scale in ("standard", "robust") and self._has_quadrupled():
+                fitted = rescaled(fitted, recent, job.settings.scale, generator)
+                limit = limit.stretched(*_stretch(scorer.map, fitted, rows, distance[normal]))
+            fitted = taught(fitted, rows, match[0][normal, 0], job.settings, generator, revive=worse)
+        monitor = replace(self, scorer=_scorer(fitted, limit), limit=limit, waiting=block[:0], recent=recent)
         if job.tell is not None:
             figures = {"alarms/share": alarm.mean(), "alarms/not_learnt": 1 - normal.mean()}
             job.tell(monitor._record({"quantization_error": distance[compared].mean(), **figures}))
@@ -200,16 +203,14 @@ class Monitor:
         saved = tree["limit"]
         require_number("its rate", saved["rate"], 0, 1, exclusive=True)
         require_number("its correction", saved["correction"], -100, 100)
+        if not saved["fence"] >= 0:
+            raise InputError("its fence is not a distance")
         require_count("its seed", tree["seed"], 0)
         require_count("its count of rows", tree["rows_seen"], len(tree["waiting"]))
         latest = (checked(saved, name, len(saved["distance"])).numpy() for name in ("distance", "remoteness"))
-        limit = MovingLimit(saved["rate"], next(latest), next(latest), saved["correction"])
+        limit = MovingLimit(saved["rate"], next(latest), next(latest), saved["fence"], saved["correction"])
         recent = None if tree["recent"] is None else rows("recent")
         return cls(scorer, limit, rows("waiting"), recent, tree["seed"], tree["rows_seen"])
-
-
-def _batch(fitted: FittedMap, rows: Tensor) -> Batch:
-    return Batch(fitted.metric.embed(rows), None, rows, math.isnan(rows.sum()))
 
 
 def _match(scorer: AnomalyScore, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -222,50 +223,18 @@ def _match(scorer: AnomalyScore, batch: Batch) -> tuple[Tensor, Tensor]:
     return bmu, distance
 
 
-def _scorer(fitted: FittedMap, limit: MovingLimit, fence: float) -> AnomalyScore:
-    """A stream's faults may be many, so remoteness is from all rows, not only from the nearest few."""
-    inside = limit.distance <= fence
-    distance, remoteness = limit.distance[inside], limit.remoteness[inside]
-    (usual,) = order_statistics(distance, 0.99)
-    scores = np.hypot(distance, damped(torch.from_numpy(remoteness), usual).numpy())
-    rate = min(limit.allowance(fence) * math.exp(-limit.correction), (1 + limit.rate) / 2)
-    highest = limit_for(scores, None, rate)
-    limits = torch.full(
-        (len(fitted.metric.centre) + 1,), max(highest, least_limit(fitted)), dtype=torch.float64
+def _scorer(fitted: FittedMap, limit: MovingLimit) -> AnomalyScore:
+    factor, highest = limit.settled()
+    counts = int(fitted.metric.feature_weights.count_nonzero()) + 1
+    limits = fitted.hits.new_full((counts,), max(highest, least_limit(fitted)))
+    return AnomalyScore(fitted, factor * remoteness_of(fitted), torch.ones_like(fitted.hits), limits, 1.0)
+
+
+def _stretch(old: FittedMap, new: FittedMap, rows: Tensor, before: np.ndarray) -> tuple[float, float]:
+    """How a `new` scaling changes distances and remoteness, judged by `rows` and their distances `before`."""
+    batch = batch_for(new, rows)
+    after = float(
+        search(batch.values, new.on(CPU)[0], Query.BMU, batch.missing).distance.nan_to_num_(0, 0).sum()
     )
-    limits = limits[: int(fitted.metric.feature_weights.count_nonzero()) + 1]
-    return AnomalyScore(
-        fitted, damped(mean_distances(fitted), usual), torch.ones_like(fitted.hits), limits, 1.0
-    )
-
-
-def _rescaled(fitted: FittedMap, recent: Tensor, scale: str, generator: torch.Generator) -> FittedMap:
-    """The map with the scaling of the `recent` rows. A feature that stood still there keeps its spread."""
-    old = fitted.metric
-    new = scaled(
-        scale, Rows(recent, None, replace(old, tails=None), math.isnan(recent.sum())), generator
-    ).metric
-    varies = recent.nan_to_num(math.inf).amin(0) < recent.nan_to_num(-math.inf).amax(0)
-    centre, spread = new.centre.where(varies, old.centre), new.spread.where(varies, old.spread)
-    return replace(fitted, metric=replace(new, centre=centre, spread=spread))
-
-
-def _converted(
-    limit: MovingLimit, old: FittedMap, new: FittedMap, rows: Tensor, before: np.ndarray
-) -> MovingLimit:
-    """The latest figures in the units of the `new` scaling, judged by `rows` and their distances `before`."""
-    after = (
-        AnomalyScore(new, new.hits, torch.ones_like(new.hits)).match(_batch(new, rows))[1].nan_to_num(0, 0)
-    )
-    spans = [float(mean_distances(fitted) @ fitted.hits) for fitted in (old, new)]
-    farther = float(after.sum()) / before.sum() if before.any() else 1.0
-    wider = spans[1] / spans[0] if spans[0] else 1.0
-    return replace(limit, distance=limit.distance * farther, remoteness=limit.remoteness * wider)
-
-
-def _taught(fitted: FittedMap, table: Tensor, settings: MapSettings, generator: torch.Generator) -> FittedMap:
-    rows = Rows(table, None, fitted.metric, math.isnan(table.sum()))
-    config = train_config(settings, fitted.grid, fitted.metric)
-    return incremental.follow(
-        fitted, rows, config, settings.memory or MEMORY, generator, History(fitted.metric, None, 0)
-    )[0]
+    was, now = (float((remoteness_of(fitted) * fitted.hits).sum()) for fitted in (old, new))
+    return after / float(before.sum()) if after and before.any() else 1.0, now / was if was else 1.0

@@ -115,3 +115,18 @@ def test_a_category_is_explained_by_its_columns_name():
     )
     odd = pd.DataFrame({"shift": ["weekend", "late"], "load": [0, 9.0]})
     assert gsom.SOMAnomalyDetector((4, 4)).fit(table).explain(odd, top=1) == [["shift"], ["load"]]
+
+
+def test_an_odd_class_among_the_training_rows_stays_unusual():
+    random = np.random.default_rng(0)
+    normal, odd = random.normal(size=(3000, 6)), 2.5 + 0.4 * random.normal(size=(230, 6))
+    detector = gsom.SOMAnomalyDetector().fit(np.r_[normal[:1800], odd[:30]])
+    assert (
+        roc_auc_score(np.arange(1400) < 1200, detector.score_samples(np.r_[normal[1800:], odd[30:]])) > 0.97
+    )
+
+
+def test_the_ends_of_a_thin_cloud_do_not_drown_a_row_that_leaves_it():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(2300, 1)) + 0.05 * random.normal(size=(2300, 3))
+    assert alarms(gsom.SOMAnomalyDetector().fit(rows[:1900]), rows[1900:] + np.array([1, 0, 0])) > 0.8
