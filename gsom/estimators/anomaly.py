@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, Self, cast
 import torch
 from sklearn.base import OutlierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from gsom.callbacks import Listener, listening
@@ -264,6 +265,17 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
     def _named(self, causes: Tensor) -> list[list[str]]:
         names = self.encoder_.names
         return [[names[column] for column in row if column >= 0] for row in causes.tolist()]
+
+    def to_module(self) -> torch.nn.Module:
+        """Make a `torch.nn.Module` of the model, with its scaling inside, for `torch.export` or ONNX.
+
+        Returns:
+            A module that takes `(..., features)` numbers, and gives each row's `score` and `alarm`.
+        """
+        from gsom.nn.predictors import DetectorModule
+
+        check_is_fitted(self)
+        return DetectorModule(self._ready(), self.offset_)
 
     def _ready(self) -> AnomalyScore:
         if not hasattr(self, "readout_"):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from gsom.callbacks import Listener
@@ -187,6 +188,18 @@ class SOMClassifier(ClassifierMixin, SupervisedMap):
         """
         return like_input(self._answers(self._table(X)), X)
 
+    def to_module(self) -> torch.nn.Module:
+        """Make a `torch.nn.Module` of the model, with its scaling inside, for `torch.export` or ONNX.
+
+        Returns:
+            A module that takes `(..., features)` numbers, and gives `prediction` and `probabilities`.
+            Classes that are not numbers come as their places in `classes_`.
+        """
+        from gsom.nn.predictors import ClassifierModule
+
+        check_is_fitted(self)
+        return ClassifierModule(self.readout_, self.classes_)
+
     def score(self, X: Data[Array], y: Values, sample_weight: Values | None = None) -> float:
         """Measure the accuracy.
 
@@ -279,6 +292,17 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, SupervisedMap):
             `(rows,)` or `(rows, outputs)` values; the overall mean for a row with nothing to compare.
         """
         return like_input(self._shaped(self._answers(self._table(X))), X)
+
+    def to_module(self) -> torch.nn.Module:
+        """Make a `torch.nn.Module` of the model, with its scaling inside, for `torch.export` or ONNX.
+
+        Returns:
+            A module that takes `(..., features)` numbers, and gives what `predict` does.
+        """
+        from gsom.nn.predictors import RegressorModule
+
+        check_is_fitted(self)
+        return RegressorModule(self.readout_, self.neuron_values_.shape[1:])
 
     def score(self, X: Data[Array], y: Values, sample_weight: Values | None = None) -> float:
         """Measure R².

@@ -52,8 +52,9 @@ class Readout:
         """`(rows, neighbours)` weights that fall from 1 for the nearest neuron to 0 for the last."""
         squared = torch.where(neuron >= 0, distance, 0.0) ** 2
         excess = squared - squared[:, :1]
-        curve = torch.exp(-excess / (self.smoothing * excess[:, -1:].clamp(max=self.reach) + _TINY))
-        return (curve - curve[:, -1:] + _TINY) / (1 - curve[:, -1:] + _TINY)
+        curve = torch.exp(-excess / (self.smoothing * excess[:, -1:].clamp(max=self.reach)).clamp_min(_TINY))
+        # Clamped, since ONNX's optimizer drops the addition of so small a number.
+        return (curve - curve[:, -1:]).clamp_min(_TINY) / (1 - curve[:, -1:]).clamp_min(_TINY)
 
     def match(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """`(rows, neighbours)` nearest neurons and their distances."""
