@@ -10,8 +10,11 @@ from contextlib import ExitStack, contextmanager
 def stoppable() -> Iterator[None]:
     """SIGTERM and a hang-up unwind the stack as Ctrl-C does, so unfinished files are removed."""
 
+    received: list[int] = []
+
     def stop(number: int, frame: object) -> None:
-        raise SystemExit(128 + number)
+        received.append(number)
+        raise KeyboardInterrupt
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
@@ -19,3 +22,5 @@ def stoppable() -> Iterator[None]:
                 if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
                     stack.callback(signal.signal, number, signal.signal(number, stop))
         yield
+    if received:
+        raise SystemExit(128 + received[0])

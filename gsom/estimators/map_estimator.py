@@ -108,12 +108,14 @@ class MapEstimator(MapSettings, Estimator):
         for listener in (*own, *given):
             listener.fitted(self, partial=partial)
 
-    def _train(
-        self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener] | None,
-        driver: Callable[..., Fit] = fit_map, **changes: Any,
-    ) -> Fit:  # fmt: skip
-        """Run the driver on our settings, with `changes`. If `listeners` is None, even ours do not follow."""
-        encoder: Encoder | None = getattr(self, "_encoder", None)
+    @property
+    def _column_encoder(self) -> Encoder | None:
+        """None where the features are the columns as they came."""
+        return getattr(self, "_encoder", None)
+
+    def _feature_settings(self, table: Tensor, **changes: Any) -> MapSettings:
+        """Our settings as the driver takes them: by feature, not by column, and with `scale` settled."""
+        encoder = self._column_encoder
         settings = MapSettings(**{**settings_of(self), "scale": self.scale_, **changes})
         if encoder is not None and settings.feature_weights is not None:
             settings.feature_weights = encoder.feature_weights(settings.feature_weights)
@@ -121,10 +123,18 @@ class MapEstimator(MapSettings, Estimator):
             settings.init = np.asarray(settings.init)[:, encoder.kept]
         if isinstance(table, SparseRows):
             _suit_sparse_rows(settings, table.shape[1])
+        return settings
+
+    def _train(
+        self, table: Tensor, weight: Tensor | None, listeners: Iterable[Listener] | None,
+        driver: Callable[..., Fit] = fit_map, **changes: Any,
+    ) -> Fit:  # fmt: skip
+        """Run the driver on our settings, with `changes`. If `listeners` is None, even ours do not follow."""
+        settings = self._feature_settings(table, **changes)
         own = self._listeners() if listeners is not None and process_group(self, table).rank == 0 else []
         followers = [*own, *(listeners or ())]
         resume = partial(resuming, followers, saved_settings(settings_of(settings)))
-        fit = driver(table, weight, settings, self._names, followers, resume, encoder=encoder)
+        fit = driver(table, weight, settings, self._names, followers, resume, encoder=self._column_encoder)
         self.device_ = fit.device
         if fit.shortfall is not None:
             warnings.warn(fit.shortfall, ConvergenceWarning, stacklevel=3)

@@ -27,10 +27,10 @@ _DIGITS = {
     ",": re.compile(_GROUPED.format(r"[.'’\s]", ",")),
 }
 _PLAIN = {
-    ".": str.maketrans("", "", f",'’{_SPACES}"),
+    ".": str.maketrans("．", ".", f",'’{_SPACES}"),
     ",": str.maketrans(",", ".", f".'’{_SPACES}"),
 }
-_SHAPE = str.maketrans("12345678", "99999999")
+_SHAPE = str.maketrans("12345678．", "99999999.")
 _WORDS = {"inf": math.inf, "infinity": math.inf, "+inf": math.inf, "-inf": -math.inf, "-infinity": -math.inf}
 _LONGEST_NUMBER = 400
 

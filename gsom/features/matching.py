@@ -48,6 +48,8 @@ def learn(
 
     Without `flags` they are an array's, where a column of 0 and 1 is a number like any other.
     """
+    for column in columns:
+        column.require_whole()
     codes = [
         CODES[column.kind].learn(column, policy) if flags else NumberCode(name=column.name)
         for column in columns

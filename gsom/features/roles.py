@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gsom.features.columns import Column, unnamed
+from gsom.features.kinds import as_numbers
 
 HEAD_ROWS = 200
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(uu|gu)?id|index|unnamed: 0|__index_level_\d+__)|.*[a-z]I[dD]")
@@ -14,6 +15,7 @@ _SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(number|no|nr|code|key|serial)\.?|(?-
 _NOTE_NAME = re.compile(r"(?i)(.*[ _.-])?(comment|note|remark)s?")
 _LONG_NUMBER = 10_000
 _FEWEST_ROWS_TO_JUDGE = 20
+_FEWEST_ROWS_TO_ADD, _ROUNDING = 6, 1e-3
 _LONGEST_CYCLE = 60  # minutes, hours and months also count up and start again
 
 
@@ -73,6 +75,8 @@ def why_left_out(column: Column, *, open_ended: bool = False, asked: bool = Fals
     If the table is `open_ended`, later rows may differ: a constant may move, and time runs on. One that the
     user has `asked` for need only have a value.
     """
+    if column.fault is not None and not column.has_levels:
+        return None  # so that its fault is reported
     if asked:
         return None if _variety(column.take(slice(HEAD_ROWS))) or _variety(column) else "empty"
     if has_id_name(column.name):
@@ -89,6 +93,25 @@ def why_left_out(column: Column, *, open_ended: bool = False, asked: bool = Fals
     if column.kind == "date" and open_ended and _in_order(column.values):
         return "a time stamp"
     return None
+
+
+def ends_in_totals(columns: Sequence[Column], heads: Sequence[Column], decimal: str | None) -> bool:
+    """Whether the last row holds the sums of the others, in half its numbers or more. `heads` are typed."""
+    if len(columns[0]) < _FEWEST_ROWS_TO_ADD:
+        return False
+    filled = sums = 0
+    for column, head in zip(columns, heads, strict=True):
+        last = column.take(slice(-1, None)).head(1)
+        if head.kind == "category" and not last.missing()[0] and column.counts()[column.values[-1]] > 1:
+            return False
+        if head.kind != "number" or not np.nan_to_num(total := as_numbers(last, decimal).values[0]):
+            continue
+        filled += 1
+        # Most columns are ruled out by their first rows, which is far quicker than reading all.
+        if (head.values < 0).any() or total >= np.nansum(head.values[:-1]) * (1 - _ROUNDING):
+            above = np.nan_to_num(as_numbers(column, decimal).values[:-1], posinf=0, neginf=0)
+            sums += np.count_nonzero(above) > 2 and abs(above.sum() - total) <= _ROUNDING * abs(total)
+    return sums >= max(min(2, sum(head.kind == "number" for head in heads)), filled / 2, 1)
 
 
 def _variety(column: Column) -> int:

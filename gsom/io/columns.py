@@ -16,12 +16,10 @@ from gsom.features.matching import choose_features, learn
 from gsom.features.roles import has_id_name
 from gsom.io.table import Table
 
-__all__ = ["Choices", "Rows", "find", "is_measured", "listed", "place_of", "rows_to_answer", "rows_to_train"]
-
 NUMBERS_ALONE = Policy(any_kind=False, open_ended=True)
 _MOST_NUMBERED_CLASSES = 20
 _FEW_ROWS = 20
-_OR_IGNORE = ", or leave the column out with `ignore`"
+_OR_IGNORE = " (`ignore` leaves a column out)"
 
 
 @dataclass(frozen=True)
@@ -62,29 +60,15 @@ class Rows:
 
 
 def rows_to_train(
-    table: Table, choices: Choices, policy: Policy = NUMBERS_ALONE, *, read_ids: bool = True,
-    totals: bool = False,
-) -> Rows:  # fmt: skip
-    """Every column that describes rows is a feature, unless it has another job.
-
-    With `totals`, a last row that holds the sums of the columns is left out.
-    """
+    table: Table, choices: Choices, policy: Policy = NUMBERS_ALONE, *, read_ids: bool = True
+) -> Rows:
+    """Every column that describes rows is a feature, unless it has another job."""
     label, weight = (find(table, name) if name else None for name in (choices.label, choices.sample_weight))
     id_, candidates, left_out = _candidates(table, choices, [label, weight])
     levelled = [find(table, name) for name in choices.categories]
     jobs = [place for place in (id_ if read_ids else None, label, weight) if place is not None]
     spelt = [*levelled, *(place for place in jobs if place != weight)]
-    read = table.columns([*candidates, *jobs], spelt, keep_empty_rows=id_ is None)
-    if not len(read[0]):
-        raise InputError(f"{table.path} has no rows")
-    if (
-        totals
-        and not table.is_array
-        and table.fits_in_memory
-        and _ends_in_totals(table, read[: len(candidates)])
-    ):
-        read = [column.head(len(column) - 1) for column in read]
-        table.notes.append("The last row holds the column totals, and was left out")
+    read = table.read([*candidates, *jobs], spelt, keep_empty_rows=id_ is None)
     columns = dict(zip([*candidates, *jobs], read, strict=True))
     offered = [kinds.as_category(columns[p]) if p in levelled else columns[p] for p in candidates]
     asked = {table.names[find(table, name)] for name in (*choices.features, *choices.categories)}
@@ -115,9 +99,7 @@ def rows_to_answer(
     jobs = [place for place in (id_, label) if place is not None]
     spelt = [place for place, code in zip(places, encoder.columns, strict=True) if code.kind == "category"]
     wanted = list(dict.fromkeys([*places, *jobs]))
-    read = table.columns(wanted, {*spelt, *jobs}, keep_empty_rows=id_ is None)
-    if not len(read[0]):
-        raise InputError(f"{table.path} has no rows")
+    read = table.read(wanted, {*spelt, *jobs}, keep_empty_rows=id_ is None)
     columns = dict(zip(wanted, read, strict=True))
     used = [columns[place] if table.whole else columns[place].head(0) for place in places]
     with table.locating():
@@ -231,17 +213,3 @@ def _sample_weight(column: Column, decimal: str | None) -> np.ndarray:
         text = numbers.take(slice(row := int(bad.argmax()), row + 1)).labels()[0]
         raise CellError(column.name, Fault(row, f"has the sample weight {text!r}; it must be 0 or more"))
     return numbers.values.astype(np.float64)
-
-
-def _ends_in_totals(table: Table, columns: list[Column]) -> bool:
-    """Whether the last row is the sum of the others, as under a spreadsheet."""
-    if len(columns[0]) < 6:
-        return False
-    numeric = [c for c in columns if table.heads[table.names.index(c.name)].kind == "number"]
-    sums = 0
-    for column in sorted(numeric, key=lambda column: column.has_levels):  # the cheap ones first
-        values = kinds.as_numbers(column, table.decimal).values
-        if not np.isnan(values[-1]) and not np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0):
-            return False
-        sums += bool(np.nan_to_num(values[-1]))
-    return sums >= max(min(2, len(numeric)), 1)

@@ -28,11 +28,11 @@ def connection(failure: str) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=_CONFIG) as database:
             database.execute("SET enable_progress_bar = false")
             yield database
-    except (duckdb.Error, RuntimeError) as error:
-        if isinstance(stop := error.__cause__ or error.__context__, KeyboardInterrupt | SystemExit):
-            raise stop from None  # DuckDB wraps what a signal's handler raises
-        if not isinstance(error, duckdb.Error):
-            raise
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # all that DuckDB leaves of what a signal's handler raised
+            raise KeyboardInterrupt from None
+        raise
+    except duckdb.Error as error:
         lines = str(error).partition("\n\n")[0].partition("Possible ")[0].splitlines()
         cause = "; ".join(line for line in lines if line and not line.startswith("Original Line"))
         raise InputError(f"{failure}: {cause.partition('Error: ')[2][:300]}") from error

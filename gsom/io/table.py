@@ -10,7 +10,7 @@ from gsom.errors import InputError
 from gsom.features.cells import tidy
 from gsom.features.columns import CellError, Column, text_column, unnamed
 from gsom.features.kinds import typed
-from gsom.features.roles import identifies_rows
+from gsom.features.roles import ends_in_totals, identifies_rows
 
 
 class Table:
@@ -23,6 +23,7 @@ class Table:
     row_count: int | None = None  # where it is known without reading
     decimal: str | None = None  # for the numbers that do not show their own mark
     whole = False  # whether `columns` gives every row
+    by_hand = False  # whether it may come from a spreadsheet, and end in totals
     is_array = False  # whether it is numbers alone, which stay as they are
     row_shape: tuple[int, ...] | None = None  # of an array whose rows have more than one dimension
     fits_in_memory = True
@@ -57,6 +58,18 @@ class Table:
     ) -> list[Column]:
         """The columns at `places`. Text is left as "cells", and those in `as_text` keep their spelling."""
         return [text_column(self.names[place], self.sample[place]) for place in places]
+
+    def read(
+        self, places: Sequence[int], as_text: Collection[int] = (), *, keep_empty_rows: bool = True
+    ) -> list[Column]:
+        """`columns`, without a last row of totals."""
+        columns = self.columns(places, as_text, keep_empty_rows=keep_empty_rows)
+        if not len(columns[0]):
+            raise InputError(f"{self.path} has no rows")
+        if self.by_hand and ends_in_totals(columns, [self.heads[place] for place in places], self.decimal):
+            self.notes.append("The last row holds the column totals, and was left out")
+            return [column.head(len(column) - 1) for column in columns]
+        return columns
 
     def where(self, row: int) -> str:
         """Where a row of the last `columns` is, in words."""

@@ -102,7 +102,7 @@ def read_table(
     if isinstance(table, Table):
         spelt = [place for place, name in enumerate(table.names) if has_id_name(name)]
         places = range(len(table.names))
-        columns = table.columns(places, spelt, keep_empty_rows=table.id_column(places) is None)
+        columns = table.read(places, spelt, keep_empty_rows=table.id_column(places) is None)
         decimal = table.decimal
     else:
         columns = columns_of(table)

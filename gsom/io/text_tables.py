@@ -13,7 +13,7 @@ import numpy as np
 
 from gsom.errors import InputError
 from gsom.features.cells import MISSING_AMONG_NUMBERS
-from gsom.features.columns import Column, columns_of_block, text_column
+from gsom.features.columns import Column, coded_column, columns_of_block, factorize
 from gsom.features.kinds import has_leading_zeros
 from gsom.io import layout, sql
 from gsom.io.layout import TextFormat
@@ -21,11 +21,12 @@ from gsom.io.table import Table
 
 # What a row of a text file can be.
 _WHOLE, _BLANK, _SEPARATORS_ONLY, _SHORT, _LONG, _OPEN_QUOTE = range(6)
+_MOST_LOOKED_UP = 500  # columns; in a wider table the query would take longer than it saves
 _PLAIN_NUMBER = {mark: re.compile(rf"[-+]?\d*[{mark}]?\d*([eE][-+]?\d+)?") for mark in ".,"}
 
 
 class TextTable(Table):
-    whole = True
+    whole = by_hand = True
 
     def __init__(self, path: Path, text_format: TextFormat) -> None:
         self._format = text_format
@@ -47,7 +48,7 @@ class TextTable(Table):
         """DuckDB converts the columns of plain numbers, which is fast. All else comes as text."""
         numbers = [place for place in places if place not in as_text and self._starts_plain(place)]
         texts = sorted(set(places) - set(numbers))
-        wanted = [*map(self._as_number, numbers), *(sql.as_text(f"c{place}") for place in texts)]
+        wanted = [*map(self._as_number, numbers), *(part for place in texts for part in self._as_text(place))]
         with sql.connection(f"{self.path} cannot be read") as database:
             database.execute("PRAGMA disable_optimizer")  # it has nothing to gain, and is slow on wide tables
             *arrays, kinds = sql.select(database, [*wanted, self._row_kind()], self._source())
@@ -63,7 +64,7 @@ class TextTable(Table):
         if dropped := int((~kept & (kinds == _SEPARATORS_ONLY)).sum()):
             self.notes.append(f"Rows of bare separators skipped: {dropped:,}")
         rows = slice(None) if kept.all() else kept
-        found = {place: text_column(self.names[place], arrays.pop()[rows].tolist()) for place in texts[::-1]}
+        found = {place: self._text(place, arrays.pop()[rows], arrays.pop()[rows]) for place in texts[::-1]}
         block = sql.side_by_side([array[rows] for array in arrays], len(self._kept))
         found |= zip(numbers, columns_of_block([self.names[place] for place in numbers], block), strict=True)
         return [found[place] for place in places]
@@ -75,6 +76,30 @@ class TextTable(Table):
         cells = [cell for cell in set(self.sample[place]) if cell.lower() not in MISSING_AMONG_NUMBERS]
         plain = _PLAIN_NUMBER[self._layout.decimal or "."]
         return all(map(plain.fullmatch, cells)) and not has_leading_zeros(cells)
+
+    def _as_text(self, place: int) -> list[str]:
+        """SQL for a cell's place among the sample's texts, or -1, and for its text if it has no place."""
+        if not (known := self._known_texts(place)):
+            return ["-1::SMALLINT", f"coalesce(c{place}, '')"]
+        level = f"TRY_CAST(c{place} AS ENUM ({', '.join(map(sql.literal, known))}))"
+        return [
+            f"coalesce(enum_code({level})::SMALLINT, -1)",
+            f"if({level} IS NULL, coalesce(c{place}, ''), NULL)",
+        ]
+
+    def _text(self, place: int, others: np.ndarray, places: np.ndarray) -> Column:
+        """Only the cells that the sample lacks become Python strings, which is what takes the time."""
+        known, places = self._known_texts(place), places.astype(np.int32)
+        codes, texts = factorize(np.asarray(others)[new := places < 0].tolist())
+        places[new] = codes + len(known)
+        used = np.bincount(places, minlength=len(known))[: len(known)] > 0
+        return coded_column(self.names[place], places, [*np.where(used, np.array(known, object), ""), *texts])
+
+    def _known_texts(self, place: int) -> list[str]:
+        texts = [text for text in dict.fromkeys(self.sample[place]) if text.isprintable()]
+        return (
+            texts if len(self.sample[place]) > 2 * len(texts) and len(self.names) <= _MOST_LOOKED_UP else []
+        )
 
     def _as_number(self, place: int) -> str:
         """SQL for a cell's number: NaN for a missing value, and NULL for other text."""

@@ -19,7 +19,7 @@ _MOST_CELLS = 2**26
 class SheetTable(Table):
     """The sheet asked for, or else the first that is not tiny beside the largest, as a cover or notes are."""
 
-    whole = True
+    whole = by_hand = True
 
     def __init__(self, path: Path, given: TextFormat) -> None:
         name, others, rows = _read_sheet(path, given.sheet)

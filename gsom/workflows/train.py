@@ -41,7 +41,7 @@ def training_rows(table: Table, choices: Choices, plan: Plan) -> Rows:
     """Every rank reads the whole table, so all of them encode it alike."""
     anomaly = plan.task == "anomaly"
     policy = Policy(open_ended=anomaly, segments=not (anomaly or choices.label))
-    return rows_to_train(table, choices, policy, read_ids=False, totals=True)
+    return rows_to_train(table, choices, policy, read_ids=False)
 
 
 def choose_task(rows: Rows, asked: str | None) -> str:

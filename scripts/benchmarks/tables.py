@@ -1,15 +1,18 @@
-"""What a user waits for: --help, a million-row CSV, a large report, and TensorBoard's share of a fit."""
+"""What a user waits for: --help, million-row CSVs, sparse rows, a large report, and TensorBoard."""
 
+import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
 
 import gsom
@@ -36,17 +39,51 @@ def help_time(folder: Path, device: str) -> None:
     print_row(python("-m", "gsom", "--help", repeats=9), python("-c", "pass", repeats=9))
 
 
-def csv(folder: Path, device: str) -> None:
-    write_blobs(folder / "big.csv", 1_000_000)
-    train = python("-m", "gsom", "train", "big.csv", "--out", "big.gsom", "--device", device, folder=folder)
-    predict = python(
-        "-m", "gsom", "predict", "big.gsom", "big.csv", "--out", "out.csv", "--device", device, folder=folder
-    )
-    pandas = python(
-        "-c", "import pandas; pandas.read_csv('big.csv').to_csv('copy.csv', index=False)", folder=folder
-    )
+def write_mixed(path: Path, rows: int) -> None:
+    """An ID, 8 numbers, money, a percentage, a date, 2 flags and 6 categories."""
+    X, group = make_blobs(rows, 10, centers=12, cluster_std=3, random_state=0)
+    random = np.random.default_rng(0)
+    table = {"id": np.array([f"C{n:07}" for n in range(rows)], object)}
+    table |= {f"x{place}": column for place, column in enumerate(X[:, :8].round(4).T)}
+    table["paid"] = np.array([f"${amount:,.2f}" for amount in np.abs(X[:, 8]) * 300], object)
+    table["share"] = np.array([f"{share:.1f}%" for share in np.abs(X[:, 9])], object)
+    table["day"] = (np.datetime64("2015-01-01") + random.integers(3650, size=rows)).astype(str)
+    for place, levels in enumerate([2, 2, 3, 4, 5, 8, 12, 30]):
+        names = np.array(["No", "Yes"] if levels == 2 else [f"level {n}" for n in range(levels)], object)
+        table[f"c{place}"] = names[
+            np.where(random.random(rows) < 0.7, group, random.integers(99, size=rows)) % levels
+        ]
+    write_table(path, table)
+
+
+def csv(folder: Path, device: str, write: Callable[[Path, int], None] = write_blobs) -> None:
+    write(folder / "big.csv", 1_000_000)
+    steps = [
+        ("-m", "gsom", "train", "big.csv", "--out", "big.gsom", "--device", device),
+        ("-m", "gsom", "predict", "big.gsom", "big.csv", "--out", "out.csv", "--device", device),
+        ("-c", "import pandas; pandas.read_csv('big.csv').to_csv('copy.csv', index=False)"),
+    ]
+    train, predict, pandas = (python(*step, folder=folder) for step in steps)
     print_header("1M x 20 CSV: map", "train, s", "predict, s", "pandas read and rewrite, s", "ours / pandas")
     print_row(gsom.load(folder / "big.gsom").grid_.shape, train, predict, pandas, (train + predict) / pandas)
+
+
+def sparse(folder: Path, device: str) -> None:
+    """Ten topics, each with its own common words. The peak is the process's, so run it alone."""
+    random, rows = np.random.default_rng(0), 100_000
+    topic = random.integers(10, size=rows)
+    own, any_ = (
+        random.integers(300, size=(rows, 50), dtype="i4"),
+        random.integers(20_000, size=(rows, 50), dtype="i4"),
+    )
+    words = np.hstack([own + 2000 * topic[:, None].astype("i4"), any_]).ravel()
+    X = csr_array((random.random(len(words), np.float32), words, np.arange(0, len(words) + 1, 100)))
+    began = time.process_time()
+    som = gsom.SOM(device=device).fit(X)
+    took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    purity = sum(np.bincount(topic[som.labels_ == bmu]).max() for bmu in np.unique(som.labels_)) / rows
+    print_header("100,000 x 20,000 at 0.5%: map", "fit, CPU s", "peak memory, GiB", "purity of topics")
+    print_row(som.shape_, took, peak, purity)
 
 
 def report(folder: Path, device: str) -> None:
@@ -113,6 +150,7 @@ def tensorboard(folder: Path, device: str) -> None:
 
 if __name__ == "__main__":
     parts = {"help": help_time, "csv": csv, "report": report, "tensorboard": tensorboard}
+    parts = {"sparse": sparse, **parts, "mixed": partial(csv, write=write_mixed)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     given = options.parse_args()

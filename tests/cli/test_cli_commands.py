@@ -1,6 +1,10 @@
 import io
+import os
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +14,8 @@ from PIL import Image
 from sklearn.datasets import load_iris
 
 import gsom
+from gsom.cli import run
+from gsom.io import sql, table_output
 
 FEATURES = ["sepal", "width", "petal", "tip"]
 MIXED = "train iris.csv --out m.gsom --shape 4x6 --no-log"
@@ -139,6 +145,57 @@ def test_settings_reach_the_estimator(gsom_says, iris):
     gsom_says(f"{TRAIN} --published --strategy in_turn --epochs 2")
     paper = gsom.SOM.published(shape=(4, 6), epochs=2, strategy="in_turn")
     np.testing.assert_array_equal(gsom.load("m.gsom").weights_, paper.fit(iris[FEATURES].to_numpy()).weights_)
+
+
+def test_a_mixed_table_is_answered_and_filled_in_its_own_terms(gsom_says, iris, predict):
+    days = pd.date_range("2024-01-01", periods=150).strftime("%d/%m/%Y")
+    mixed = iris.assign(day=days, ward=[1, 2, 3] * 50, site="Kew")
+    mixed.to_excel("iris.xlsx", sheet_name="Plants", index=False)
+    said = gsom_says(MIXED.replace(".csv", ".xlsx --sheet Plants --categories ward --weight kind=2"))
+    assert all(part in said for part in ("'kind', 'ward' (categories)", "'day' (dates)", "'site' (constant)"))
+    # Alone, these dates could start with the month; the model knows that they do not.
+    few = mixed[:3].assign(kind=[None, "new", "a"])
+    out = predict(few, "--impute")
+    assert out["kind"].tolist() == ["a", "new", "a"]
+    assert out["day"].tolist() == ["2024-01-01", "2024-01-02", "2024-01-03"]
+    np.testing.assert_array_equal(out["neuron"], gsom.load("m.gsom").predict(few))
+
+
+def test_the_command_line_names_the_flag_that_python_calls_an_option(gsom_says):
+    Path("t.csv").write_text("a\tb\n1,251\t3\n2,503\t4\n")
+    assert "pass --decimal , or --decimal ." in gsom_says("train t.csv --out m", fails=True)
+    with pytest.raises(gsom.GsomError, match="pass `decimal=','`"):
+        gsom.SOM().fit("t.csv")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_while_answers_are_written_leaves_no_file(gsom_says, iris, monkeypatch, name):
+    gsom_says(TRAIN)
+    before, number, replacing = set(Path().iterdir()), getattr(signal, name), table_output.replacing
+
+    @contextmanager
+    def interrupted(path):
+        with replacing(path) as scratch, sql.connection("") as database:
+            threading.Timer(0.1, os.kill, (os.getpid(), number)).start()
+            database.execute("SELECT sum(hash(range)) FROM range(10000000000)")
+            yield scratch
+
+    monkeypatch.setattr(table_output, "replacing", interrupted)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(SystemExit) as stop:
+        sys.exit(run(["predict", "m.gsom", "iris.csv", "--out", "o.csv"]))
+    signal.signal(signal.SIGINT, usual)
+    assert (stop.value.code, set(Path().iterdir())) == (128 + number, before)
+
+
+def test_probabilities_of_many_classes_are_never_held_for_all_rows(gsom_says, monkeypatch):
+    X, sizes, ask = np.arange(9000.0)[:, None], [], gsom.SOMClassifier.predict_proba
+    gsom.SOMClassifier((3, 3)).fit(X[:1500], np.arange(1500) // 3).save("m.gsom")
+    np.save("x.npy", X)
+    monkeypatch.setattr(gsom.SOMClassifier, "predict_proba", lambda s, X: sizes.append(len(X)) or ask(s, X))
+    gsom_says("predict m.gsom x.npy --out o.csv")
+    assert max(sizes) < sum(sizes) == 9000
 
 
 def test_a_row_of_totals_is_not_trained_on(gsom_says, iris):

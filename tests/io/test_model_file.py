@@ -4,6 +4,8 @@ import os
 import pickle
 import random
 from contextlib import suppress
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -137,3 +139,21 @@ def test_a_fuzzed_model_is_refused_clearly_or_still_answers(path, kind, monkeypa
             except GsomError:
                 refused += 1
     assert refused > 10
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["2020-01-01", "2021-01-01"], "M8[D]"),
+        np.array([1, 2], "m8[s]"),
+        np.array([date(2020, 1, 1), datetime(2021, 1, 1, 12), timedelta(1), Decimal("0.1")], object),
+        np.array([b"a", b"\xff"]),
+    ],
+)
+def test_labels_of_any_usual_type_and_any_sequence_are_saved(tmp_path, classes):
+    write_model(path := tmp_path / "m.gsom", {"classes": classes, "first": classes[0], "weights": range(3)})
+    tree = read_model(path)
+    assert (tree["classes"].dtype, tree["classes"].tolist()) == (classes.dtype, classes.tolist())
+    assert (tree["first"], tree["weights"]) == (classes[0], [0, 1, 2])
+    with pytest.raises(ModelFileError, match="cannot hold"):
+        write_model(path, {"x": object()})

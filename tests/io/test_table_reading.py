@@ -7,7 +7,7 @@ import pytest
 from gsom.errors import InputError
 from gsom.io.columns import Choices, rows_to_train
 from gsom.io.layout import TextFormat
-from gsom.io.tables import open_table
+from gsom.io.tables import open_table, read_table
 
 LINES = ["id,kind,a,b", "007,cat,1.5,20", "010,dog,-2.25,", "300,cat,3,40.5", "041,cat,4.75,50"]
 CLEAN = "\n".join(LINES) + "\n"
@@ -235,6 +235,43 @@ def test_npy_stays_on_disk_and_is_never_unpickled(tmp_path):
     np.save(path, np.array([[{}]], object))
     with pytest.raises(InputError, match="of numbers"):
         open_table(path)
+
+
+def test_a_table_of_words_alone_has_a_header_only_if_its_first_row_is_not_like_the_rest(tmp_path):
+    for header, first in (("cap,smell\n", "cap"), ("", "column1")):
+        (path := tmp_path / "t.csv").write_text(header + "flat,none\nbell,foul\n" * 5)
+        assert len(read_table(path)[first]) == 10
+
+
+@pytest.mark.parametrize(
+    ("start", "named"), [(b"FCS3.0    256", "FCS"), (b"\x89HDF\r\n", "HDF5"), (bytes(range(256)), "format;")]
+)
+def test_a_binary_file_is_told_so(read, start, named):
+    with pytest.raises(InputError, match=f"binary file of another .*{named}"):
+        read(start + b"\xff" * 99, "t.dat")
+
+
+def test_a_row_of_totals_is_left_out_but_a_rare_one_is_not_taken_for_it(read):
+    rows = "".join(f"{n % 2},{n * n},{n}.5\n" for n in range(2, 9))
+    assert len(read("rate,a,b\n" + rows + "0.4,203,38.5\n").features) == 7
+    assert len(read("a,b\n1,1\n" + "0,0\n" * 7 + "1,1\n").features) == 9
+
+
+def test_a_workbook_gives_its_table_or_the_sheet_asked_for(tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["a", "b"]).assign(day=pd.date_range("2024-01-30", periods=4))
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        pd.DataFrame(["Read me"]).to_excel(book, sheet_name="Cover", header=False, index=False)
+        frame.to_excel(book, sheet_name="2023", index=False, startrow=2, startcol=1)
+        frame.assign(a=["1,5", 1.234, "2,25", "x"]).to_excel(book, sheet_name="Later", index=False)
+    columns = read_table(table := open_table(path))
+    np.testing.assert_array_equal(np.c_[columns["a"].values, columns["b"].values], VALUES)
+    assert columns["day"].labels()[2] == "2024-02-01"
+    assert "'2023' was read" in table.notes[0]
+    assert read_table(path, sheet="later")["a"].fault == read_table(path, sheet=3)["a"].fault
+    with pytest.raises(InputError, match=r"row 2 \(row 3 of the sheet\), column 'a' holds '1.2340'"):
+        rows_to_train(open_table(path, TextFormat(sheet="Later")), Choices())
+    with pytest.raises(InputError, match="no sheet 'x'; it has 'Cover', '2023', 'Later'"):
+        read_table(path, sheet="x")
 
 
 @pytest.mark.parametrize("seed", range(12))
