@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -138,9 +139,9 @@ class Column:
 
 def factorize(cells: Iterable[Hashable]) -> tuple[np.ndarray, list]:
     """Each cell's place among the different ones, and those in the order in which they first come."""
-    cells = cells if isinstance(cells, list) else list(cells)
-    places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-    return np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)
+    seen: dict[Hashable, int] = {}
+    first = np.fromiter(map(seen.setdefault, cells, count()), np.int64)  # the row where each first came
+    return (np.cumsum(first == np.arange(len(first)), dtype=np.int32) - 1)[first], list(seen)
 
 
 def text_column(name: str, cells: Iterable[str]) -> Column:
