@@ -64,7 +64,7 @@ def assert_equals_definition(monkeypatch, device, *case, **sizes):
 
 
 def interpreted():
-    return os.environ["GSOM_BACKEND"] == "triton" and not torch.cuda.is_available()
+    return os.environ["GSOM_BACKEND"] == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
 
 
 @pytest.mark.parametrize("backend_device", ["numba", "triton"], indirect=True)
