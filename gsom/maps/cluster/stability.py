@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gsom.errors import InputError
+from gsom.features.encoder import Encoder
 from gsom.features.values import Names
 from gsom.kernels.placement import choose_device
 from gsom.maps import queries
@@ -22,6 +23,7 @@ _REFITS = 5
 def stability(
     fitted: FittedMap, settings: MapSettings, table: Tensor, counts: Iterable[int | None],
     min_size: float | None = None, weight: Tensor | None = None, names: Names = None,
+    encoder: Encoder | None = None,
 ) -> list[np.ndarray]:  # fmt: skip
     """For each count, the `(clusters,)` mean Jaccard index of a cluster's rows with their best match.
 
@@ -41,7 +43,8 @@ def stability(
     scores = [np.zeros(cluster.max() + 1) for _, cluster in found]
     for left_out in range(_REFITS):
         kept = torch.from_numpy(mass * (fold != left_out))
-        again = fit_map(table, kept, replace(alone, random_state=1_000_003 + left_out), names).map
+        seeded = replace(alone, random_state=1_000_003 + left_out)
+        again = fit_map(table, kept, seeded, names, encoder=encoder).map
         others = queries.bmus(again, queries.rows_for(again, table, device, names)).cpu().numpy()
         least = (min_size or 0) * float(again.mass.sum() / fitted.mass.sum())
         most = cluster_tree(again, least).most
