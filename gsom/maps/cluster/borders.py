@@ -20,7 +20,7 @@ _LEAKY = 0.6  # a side with more than this share of its links going out is no cl
 _STRAY_LINKS = 0.2  # added to a cut, so that a few rows cannot prove a neck
 # Chosen together, on two thirds of the benchmark's battery and on data with no clusters:
 _NECK, _SURE_NECK = 0.75, 1.7  # logarithms of a side's own weakest cut over the cut between the sides
-_NECK_WORTH = 0.4
+_NECK_WORTH, _NECK_CHANCE = 0.4, 3.5
 SPARSER = 0.4
 
 
@@ -55,10 +55,11 @@ def _evidence(one: Side, other: Side, neck: float, wide: bool) -> float:
     """A thin, bent shape such as a ring shows shallow valleys too, so something else must confirm one."""
     line = along_a_line(one, other)
     valley = line.valley(SHALLOW)
+    confirmed = wide or (valley > CHANCE + NO_BORDER and line.sparser() > SPARSER)
+    found = [valley * confirmed - CHANCE]
     if neck > _NECK:
         valley = max(valley, from_the_border(one, other).valley(SHALLOW))
-        return max(valley + _NECK_WORTH * neck - CHANCE, neck - _SURE_NECK)
-    if wide:
-        return valley - CHANCE
-    sparser = valley > CHANCE + NO_BORDER and line.sparser() > SPARSER
-    return max(valley * sparser, from_the_border(one, other).valley(_DEEP)) - CHANCE
+        found += [valley + _NECK_WORTH * neck - _NECK_CHANCE, neck - _SURE_NECK]
+    elif not wide:
+        found.append(from_the_border(one, other).valley(_DEEP) - CHANCE)
+    return max(found)

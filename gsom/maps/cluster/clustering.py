@@ -12,39 +12,48 @@ from gsom.maps.cluster.graph import between_groups, neighbour_graph
 from gsom.maps.cluster.neurons import neuron_joins
 from gsom.maps.cluster.overlaps import part_overlaps
 from gsom.maps.cluster.patches import Patches
-from gsom.maps.cluster.points import points_of, scaled
+from gsom.maps.cluster.points import group_means, points_of
 from gsom.maps.cluster.segments import k_means, normalised_cut, settled
 from gsom.maps.cluster.tree import ClusterTree, arrange, by_size, children_of
 from gsom.maps.fitted import FittedMap
 from gsom.maps.metric import checked
 
-_MOST_SEGMENTS = 200
+_MOST_SEGMENTS, _PATCHES_A_SEGMENT = 200, 4
 _DEARER = 1.4  # compact segments win unless they cut this many times the links that the tree does
 _FREE = 1e-4  # a normalised cut that is as good as none
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """What the model file holds of the clusters. No row is part of it.
+    """What the model file holds of the clusters.
 
     Attributes:
         joins, borders: As in `ClusterTree`, from the firmest join to the cheapest cut.
         links: `(neurons, neurons)` links between the neurons' rows.
+        neurons: `(neurons, directions)` places, as in `Points`.
+        patches, patch_mass: The `(patches, directions)` means of small groups of rows, and their weights.
         partitions: The `(neurons,)` clusters given out so far, by count (0 if chosen) and `min_size`.
+        trees: Those given out so far, by `min_size`. They are not saved.
     """
 
     joins: np.ndarray
     borders: np.ndarray
     links: csr_array
+    neurons: np.ndarray
+    patches: np.ndarray
+    patch_mass: np.ndarray
     partitions: dict[tuple[int, float], np.ndarray] = field(default_factory=dict)
+    trees: dict[float, ClusterTree] = field(default_factory=dict)
 
 
 def cluster_tree(fitted: FittedMap, min_size: float | None = None) -> ClusterTree:
     """The tree, without the branches that have fewer than `min_size` rows."""
     if min_size is not None:
         require_number("min_size", min_size)
-    found = _clustering(fitted)
-    return arrange(found.joins, found.borders, fitted.mass.numpy(), min_size or 0)
+    found, least = _clustering(fitted), float(min_size or 0)
+    if least not in found.trees:
+        found.trees[least] = arrange(found.joins, found.borders, fitted.mass.numpy(), least)
+    return found.trees[least]
 
 
 def clusters(fitted: FittedMap, n_clusters: int | None = None, min_size: float | None = None) -> np.ndarray:
@@ -70,6 +79,9 @@ def clusters_to_tree(fitted: FittedMap) -> dict[str, Any]:
         "borders": found.borders,
         "pairs": np.stack([pairs.row, pairs.col], 1)[upper],
         "links": pairs.data[upper],
+        "neurons": found.neurons,
+        "patches": found.patches,
+        "patch_mass": found.patch_mass,
         "partitions": [[*key, cluster.astype(np.int32)] for key, cluster in sorted(found.partitions.items())],
     }
 
@@ -96,7 +108,17 @@ def restore_clusters(fitted: FittedMap, tree: dict[str, Any] | None) -> None:
         raise InputError("the joins of its clusters do not make a tree")
     halved = checked(tree, "links", len(first)).numpy() / (1 + (first == second))
     upper = coo_array((halved, (first, second)), shape=(size, size)).tocsr()
-    found = Clustering(joins, checked(tree, "borders", size - 1).numpy(), upper + upper.T)
+    patches, directions = np.shape(tree["patches"])
+    shapes = {
+        "borders": [size - 1],
+        "neurons": [size, directions],
+        "patches": [patches, directions],
+        "patch_mass": [patches],
+    }
+    parts = {name: checked(tree, name, *shape).numpy() for name, shape in shapes.items()}
+    if not (parts["patch_mass"] > 0).all():
+        raise InputError("the patch_mass of its clusters is not positive")
+    found = Clustering(joins=joins, links=upper + upper.T, **parts)
     for count, min_size, cluster in tree["partitions"]:
         found.partitions[int(count), float(min_size)] = neurons({"numbers": cluster}, "numbers", size)
     fitted.derived["clusters"] = found
@@ -118,28 +140,39 @@ def _partition(fitted: FittedMap, count: int, min_size: float) -> np.ndarray:
         )
     if count == tree.n_clusters:
         return clusters(fitted, None, min_size)
-    branches, links = tree.cut(count or tree.n_clusters), _clustering(fitted).links
+    branches, found = tree.cut(count or tree.n_clusters), _clustering(fitted)
+    links = found.links
     allowed = _DEARER * normalised_cut(links, branches) + _FREE * (0 < count < tree.n_clusters)
     if not 0 < branches.max() < _MOST_SEGMENTS:
         return branches
-    at = scaled(fitted, fitted.means)
-    # The chosen clusters stay what the evidence found: only their edges may move.
-    segments = k_means(at, tree.mass, count) if count else settled(at, tree.mass, branches)
+    segments = settled(found.neurons, tree.mass, _centres(found, tree.mass, count, branches))
     smallest = np.bincount(segments, tree.mass, branches.max() + 1).min()
     if smallest > 0 and smallest >= min_size and normalised_cut(links, segments) < allowed:
         return by_size(segments, tree.mass)
     return branches
 
 
+def _centres(found: Clustering, mass: np.ndarray, count: int, branches: np.ndarray) -> np.ndarray:
+    """Where segments start. The chosen clusters stay what the evidence found: only their edges may move."""
+    at, mass, group = found.neurons, mass.clip(1e-12 * mass.max()), branches
+    if count:
+        if count * _PATCHES_A_SEGMENT <= len(found.patches):  # unlike the neurons, they depend on no seed
+            at, mass = found.patches, found.patch_mass
+        group = np.unique(k_means(at, mass, count), return_inverse=True)[1]
+    return group_means(at, mass, group)
+
+
 def _find(fitted: FittedMap) -> Clustering:
     size, points = fitted.grid.size, points_of(fitted)
     if len(points.at) < 2 or size < 2:
         joins = np.stack([np.zeros(size - 1, np.int64), np.arange(1, size)], 1)
-        return Clustering(joins, np.full(size - 1, NO_BORDER), csr_array((size, size)))
+        borders, links = np.full(size - 1, NO_BORDER), csr_array((size, size))
+        return Clustering(joins, borders, links, points.neurons, points.neurons[:1], np.ones(1))
     graph = neighbour_graph(points.at, points.mass)
     patches = Patches(points, graph)
     tree = weighed_tree(patches)
     part_overlaps(tree, patches)
     joins, borders = neuron_joins(tree, patches.patch, points, fitted.mass.numpy())
     links = between_groups(graph.links, points.bmu, size)
-    return Clustering(joins, borders, (links + links.T) / 2)
+    centres = group_means(points.exact, points.mass, patches.patch)
+    return Clustering(joins, borders, (links + links.T) / 2, points.neurons, centres, patches.mass)

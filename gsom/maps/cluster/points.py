@@ -26,13 +26,15 @@ class Points(NamedTuple):
     """Rows to cluster.
 
     Attributes:
-        at: `(points, directions)` places.
+        at: `(points, directions)` places, spread over the steps of coarse features.
+        exact: The same places, not spread.
         mass: `(points,)` weight of the training rows that each stands for, 1 on average.
         bmu: `(points,)` their neurons.
         neurons: `(neurons, directions)` places of the neurons.
     """
 
     at: np.ndarray
+    exact: np.ndarray
     mass: np.ndarray
     bmu: np.ndarray
     neurons: np.ndarray
@@ -45,31 +47,34 @@ def points_of(fitted: FittedMap) -> Points:
     weight, mass = (np.bincount(same.numpy(), part.numpy()) for part in (sample.weight, sample.mass))
     bmu = queries.bmus(fitted, queries.rows_for(fitted, sample.rows[first], CPU)).numpy()
     used = np.flatnonzero((bmu >= 0) & (weight > 0))
-    at, weight, mass, bmu = scaled(fitted, sample.rows[first[used]]), weight[used], mass[used], bmu[used]
-    neurons = scaled(fitted, fitted.means)
+    at, weight, mass, bmu = _scaled(fitted, sample.rows[first[used]]), weight[used], mass[used], bmu[used]
+    neurons = _scaled(fitted, fitted.means)
+    neurons = np.where(np.isfinite(neurons), neurons, 0)  # its rows may have no mean direction
     steps = _steps(at, neurons[bmu]) if fitted.sample is not None and len(at) > _FEW_ROWS else np.zeros(1)
     copies = _copies(weight)
     at, mass, bmu = (part.repeat(copies, 0) for part in (at, mass / copies, bmu))
-    if steps.any():
-        at += (random.random_sample(at.shape) - 0.5) * steps
     if (missing := np.isnan(at)).any():
-        at, neurons = _filled(at, missing, neurons, bmu, random)
+        # A feature counts as far as it is known, or a mostly empty one would part the rows by their BMUs.
+        known = 1 - missing.mean(0)
+        at, neurons, steps = (
+            _filled(at, missing, neurons[bmu], random) * known,
+            neurons * known,
+            steps * known,
+        )
+    places = [at + (random.random_sample(at.shape) - 0.5) * steps if steps.any() else at, at, neurons]
     if at.shape[1] > _DIRECTIONS:
-        directions = main_directions(at)
-        at, neurons = at @ directions, neurons @ directions
-    return Points(at, mass / mass.mean(), bmu, neurons)
+        directions = _main_directions(at)
+        places = [part @ directions for part in places]
+    return Points(places[0], places[1], mass / mass.mean(), bmu, places[2])
 
 
-def scaled(fitted: FittedMap, rows: Tensor) -> np.ndarray:
+def _scaled(fitted: FittedMap, rows: Tensor) -> np.ndarray:
     """`(rows, features)` as the map compares them, near 0 and of about unit size."""
     codebook, metric = fitted.on(CPU)
-    embedded = metric.embed(rows.double())
-    if rows is fitted.means:  # a neuron's rows may have no mean direction
-        embedded = embedded.where(embedded.isfinite(), codebook.weights)
-    return ((embedded - codebook.metric.centre) * codebook.metric.stretch).numpy()
+    return ((metric.embed(rows.double()) - codebook.metric.centre) * codebook.metric.stretch).numpy()
 
 
-def main_directions(at: np.ndarray) -> np.ndarray:
+def _main_directions(at: np.ndarray) -> np.ndarray:
     """`(features, directions)` principal axes. The others hold mostly noise, and cost time."""
     from sklearn.utils.extmath import randomized_svd
 
@@ -108,10 +113,8 @@ def _steps(at: np.ndarray, bmu_at: np.ndarray) -> np.ndarray:
 
 
 def _filled(
-    at: np.ndarray, missing: np.ndarray, neurons: np.ndarray, bmu: np.ndarray, random: np.random.RandomState
-) -> tuple[np.ndarray, np.ndarray]:
-    """Missing values scatter around the BMU's as known ones do. A feature counts as far as it is known."""
-    known = ~missing
-    scatter = np.sqrt(np.nansum(np.square(at - neurons[bmu]), 0) / known.sum(0).clip(1))
-    guess = neurons[bmu] + random.standard_normal(at.shape) * scatter
-    return np.where(missing, guess, at) * known.mean(0), neurons * known.mean(0)
+    at: np.ndarray, missing: np.ndarray, bmu_at: np.ndarray, random: np.random.RandomState
+) -> np.ndarray:
+    """Missing values scatter around the BMU's as known ones do."""
+    scatter = np.sqrt(np.nansum(np.square(at - bmu_at), 0) / (~missing).sum(0).clip(1))
+    return np.where(missing, bmu_at + random.standard_normal(at.shape) * scatter, at)

@@ -1,16 +1,15 @@
 """Compact segments of a map, for data that has no cheap cut into the count that was asked for."""
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csc_array, csr_array
 
 from gsom.chunks import chunk_rows
-from gsom.maps.cluster.points import group_means
 
-_STARTS, _STEPS = 48, 50
+_STARTS, _TRIAL_STEPS, _STEPS = 48, 5, 50
 
 
 def k_means(at: np.ndarray, mass: np.ndarray, count: int) -> np.ndarray:
-    """`(neurons,)` segments: the best of many k-means++ starts, which run side by side.
+    """`(points,)` segments: the best of many k-means++ starts, which run side by side.
 
     Its draws are fixed, and it is not a library's, so that a saved model's segments outlast upgrades.
     """
@@ -24,31 +23,36 @@ def k_means(at: np.ndarray, mass: np.ndarray, count: int) -> np.ndarray:
         centres[:, slot] = at[picks]
         apart = (lengths + lengths[picks, None] - 2 * at[picks] @ at.T).clip(0)
         nearest = np.minimum(nearest, apart) if slot else apart
-    return _lloyd(at, mass, centres)
+    promising = _lloyd(at, mass, centres, _TRIAL_STEPS)[1][: 1 + starts // 4]
+    segments, ranked = _lloyd(at, mass, centres[promising], _STEPS)
+    return segments[ranked[0]]
 
 
-def settled(at: np.ndarray, mass: np.ndarray, cluster: np.ndarray) -> np.ndarray:
-    """`(neurons,)` segments that k-means reaches from these clusters."""
-    at = at - mass @ at / mass.sum()
-    return _lloyd(at, mass, group_means(at, mass.clip(1e-12 * mass.max()), cluster)[None])
+def settled(at: np.ndarray, mass: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """`(points,)` segments that k-means reaches from these `(count, features)` centres."""
+    middle = mass @ at / mass.sum()
+    return _lloyd(at - middle, mass, (centres - middle)[None], _STEPS)[0][0]
 
 
-def _lloyd(at: np.ndarray, mass: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The best segments that any of the `(starts, count, features)` centres lead to."""
+def _lloyd(
+    at: np.ndarray, mass: np.ndarray, centres: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the `(starts, count, features)` centres in place. Gives the segments and the ranking."""
     (starts, count, _), weighted = centres.shape, np.column_stack([at * mass[:, None], mass])
-    segment, neuron = np.full((starts, len(at)), -1), np.tile(np.arange(len(at)), starts)
-    for _ in range(_STEPS):
-        cost = np.square(centres).sum(2)[:, None] - 2 * (at @ centres.reshape(starts * count, -1).T).reshape(
-            -1, starts, count
-        ).swapaxes(0, 1)
+    segment = np.full((len(at), starts), -1)
+    for _ in range(steps):
+        products = (at @ centres.reshape(starts * count, -1).T).reshape(-1, starts, count)
+        cost = np.square(centres).sum(2) / 2 - products
         before, segment = segment, cost.argmin(2)
         if (before == segment).all():
             break
-        slots = (segment + count * np.arange(starts)[:, None]).ravel()
-        members = coo_array((np.ones(len(slots)), (slots, neuron)), shape=(starts * count, len(at)))
+        slots = (segment + count * np.arange(starts)).ravel()
+        members = csc_array(
+            (np.ones(len(slots)), slots, starts * np.arange(len(at) + 1)), shape=(starts * count, len(at))
+        )
         sums = (members @ weighted).reshape(starts, count, -1)
         np.divide(sums[..., :-1], sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
-    return segment[(cost.min(2) @ mass).argmin()]
+    return segment.T, (mass @ cost.min(2)).argsort(kind="stable")
 
 
 def normalised_cut(links: csr_array, cluster: np.ndarray) -> float:
