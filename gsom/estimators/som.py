@@ -547,7 +547,8 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         """
         table = self._table(X)
         weight = as_sample_weight(sample_weight, len(table))
-        found = stability(self.map_, self, table, counts, min_size, weight, self._names)
+        settings, encoder = self._feature_settings(table), self._column_encoder
+        found = stability(self.map_, settings, table, counts, min_size, weight, self._names, encoder)
         return dict(zip(counts, found, strict=True))
 
     def cluster_profiles(
