@@ -1,4 +1,4 @@
-"""The evolving layer: blobs, real streams beside river, the one-pass objective, speed, and a long run."""
+"""The evolving layer: blobs, real streams beside river, the published method, speed, and a long run."""
 
 import argparse
 import itertools
@@ -123,6 +123,26 @@ def objective(data: Path) -> None:
         print_row(name, count, *ratios)
 
 
+def published(data: Path) -> None:
+    """Beside the default, over four orders. The objective is at fuzzifier 1.3, over the batch fit's."""
+    print_header("set", "ARI, count found", "count given", "objective", "sorted by class", "µs a row")
+    for name in SETS:
+        figures = []
+        for seed, algorithm in itertools.product(range(5), ("micro_clusters", "published")):
+            X, labels = load_set(data, name, seed)
+            given = {"algorithm": algorithm, "n_clusters": len(set(labels)), "half_life": None}
+            batch = gsom.FuzzyCMeans(given["n_clusters"], fuzzifier=1.3, device="cpu").fit(X).objective_
+            began, fixed = time.process_time(), learned(X, **given)
+            took = (time.process_time() - began) / len(X) * 1e6
+            models = learned(X, algorithm=algorithm), fixed
+            scores = [adjusted_rand_score(labels, model.predict(X)) for model in models]
+            for rows in (X, X[labels.argsort(kind="stable")]):
+                scores.append(learned(rows, fuzzifier=1.3, **given).validity(X).objective / batch)
+            figures.append([*scores, took])
+        means = zip(np.mean(figures[2::2], 0), np.mean(figures[3::2], 0), strict=True)  # the first warms up
+        print_row(name, *(f"{default:.3f} / {theirs:.3f}" for default, theirs in means))
+
+
 def speed(data: Path) -> None:
     """DBSTREAM's time for a row does not depend on the stream's length, so it gets only 5,000 rows."""
     print_header("stream", "DBSTREAM µs a row", "gsom, first rows", "ratio", "gsom, 500,000 rows", "ratio")
@@ -158,7 +178,8 @@ def long_run(_: Path) -> None:
 
 def main() -> None:
     parts = {
-        part.__name__: part for part in (late_blobs, disturbed, real_streams, objective, speed, long_run)
+        part.__name__: part
+        for part in (late_blobs, disturbed, real_streams, objective, published, speed, long_run)
     }
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--data", type=Path, required=True, help="folder of NAME.npz files with X and y")
