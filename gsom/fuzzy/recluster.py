@@ -62,7 +62,6 @@ class _Reclustering:
         silence = np.where(heard, pause, state.silence[matched] + self.stretch)
         trust = self._trust(owners, clusters, fresh[1:])
         alive = self._survivors(matched, silence, mass_of(clusters))
-        born = alive & (matched < 0)
         history, ids, next_id = self._name(clusters, matched, alive)
         young = fresh[1:] > 0.8 * mass_of(clusters)  # not the halves of a split, which explain no outlier
         order = alive.nonzero()[0][ids[alive].argsort()]
@@ -93,10 +92,7 @@ class _Reclustering:
             history=history.counting(self.moments, self.fresh, centres),
             function=fittest(histogram, settings.kind, settings.fuzzifier),
             reclustered=state.rows,
-            due=state.rows
-            + self._next_stretch(
-                changed=born.any() or len(order) != len(state.ids), drifting=trust.min() < 0.5
-            ),
+            due=state.rows + self._next_stretch(drifting=trust.min() < 0.5),
             limit=outlier_ratio(histogram),
             allowance=ALLOWANCE if young.any() else min(0.3, ALLOWANCE + 1.5 * outliers / self.stretch),
             variance=float(variances_of(pool(clusters, np.zeros(len(order), np.int64), 1)).sum()),
@@ -109,17 +105,13 @@ class _Reclustering:
             self.old_owners < 0, nearest(moments[:, CENTRE], state.layer.centres), self.old_owners
         )
         # A new cluster's rows are spread over the old clusters, and only one tree over all can gather them.
-        if self.disturbed or state.due - state.reclustered < min(state.reclustered, LONG_STRETCH // 4):
+        if self.disturbed:
             groups = np.minimum(groups, self.known)
         forest = ward(moments, groups)
         worthwhile = self.settings.detail * state.variance * self.mass.sum() or np.inf
-        # Heavy tails make distances vary as few dimensions do, so the angles get a say too.
-        members = slice(state.layer.starts[-2])
-        spread = max(
-            dimensions(state.layer.histogram, features),
-            structure.directions(moments[members, CENTRE], self.old_owners[members], state.layer.centres),
+        standards = structure.Standards.of(
+            forest, moments, dimensions(state.layer.histogram, features), worthwhile
         )
-        standards = structure.Standards.of(moments, spread, worthwhile)
         split = structure.splits(forest, standards)
         homes, firsts = subtrees(forest.into, ~split)
         pieces = pool(moments, homes, len(firsts))
@@ -237,14 +229,14 @@ class _Reclustering:
         going_on = going_on[firsts] & (mass_of(moments) > _LEAST_MASS)
         return moments[going_on], inside[firsts][going_on]
 
-    def _next_stretch(self, *, changed: bool, drifting: bool) -> int:
+    def _next_stretch(self, *, drifting: bool) -> int:
         """Reclustering costs as much as several thousand rows, so it grows rare while nothing happens."""
         planned = self.state.due - self.state.reclustered
         if self.disturbed or drifting:
             stretch = SHORT_STRETCH if self.disturbed else max(SHORT_STRETCH, planned // 2)
         else:
-            stretch = planned * (2 if changed else 4)
-        most = self.state.rows * (1 if 64 <= self.state.rows < (np.inf if changed else 512) else 3)
+            stretch = planned * 4
+        most = self.state.rows * (1 if 64 <= self.state.rows < 512 else 3)
         return int(min(stretch, most, LONG_STRETCH, self.settings.half_life or np.inf))
 
 

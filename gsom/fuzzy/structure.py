@@ -13,8 +13,7 @@ MIN_ROWS = 5  # a lighter group is noise, not a cluster
 # Chosen on blobs 6 to 30 deviations apart in 2 to 50 features, and on the real streams of the benchmark.
 _SEPARATION_DOUBT = 2.0  # parameters charged to a separation, so that a few rows cannot show one by chance
 _SEPARATION_DEBT = 0.2  # how much the lack of a separation counts against those further down the tree
-_HYSTERESIS = 0.04  # nats a row in favour of clusters that exist, so that they do not flicker
-_DETAIL_HYSTERESIS = 0.85  # the share of `worthwhile` that an existing pair must still be worth
+_HYSTERESIS = 0.04  # nats a row in favour of clusters that exist, so that close ones do not run together
 _MERGE_ROUNDS = 3  # with no limit, a group of several close clusters can swallow its neighbours one by one
 _NOISE_WIDTH = 6.0  # noise is this much wider than the usual cluster
 _NOISE_REACH = 10.0  # and has no clearing round it of more than 1 + this / features of its widths
@@ -28,16 +27,18 @@ class Standards(NamedTuple):
     worthwhile: float  # a split that removes this much scatter needs no separation
     hidden_share: float  # how much of the scatter inside a micro-cluster may lie along one line
     grain: np.ndarray  # (features,): the least variance, which keeps a lattice of rounded values together
+    spacing: float  # the least scatter a row: a lattice too fine to show its step still has no separations
 
     @classmethod
-    def of(cls, moments: np.ndarray, dimensions: float, worthwhile: float) -> "Standards":
-        features = moments.shape[2]
-        # Correlated features may put all of a micro-cluster's scatter on one line; independent ones cannot.
-        hidden_share = min(1, (features / dimensions) ** 0.7 / dimensions)
-        return cls(features, worthwhile, hidden_share, grain_of(moments))
+    def of(cls, forest: Forest, moments: np.ndarray, dimensions: float, worthwhile: float) -> "Standards":
+        merges, spacing = forest.merges, 0.0
+        if len(merges) > 16:
+            distances = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)
+            spacing = np.sort(distances)[len(merges) // 4] / 3
+        return cls(moments.shape[2], worthwhile, 1 / dimensions, grain_of(moments), spacing)
 
     def floored(self, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        return np.maximum(scatter, mass * self.grain.sum()) + _TINY
+        return np.maximum(scatter, mass * max(self.grain.sum(), self.spacing)) + _TINY
 
     def floored_along(self, lines: np.ndarray, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
         """The same for the scatter on each of `(pairs, features)` lines."""
@@ -45,15 +46,6 @@ class Standards(NamedTuple):
             squares = np.square(lines)
             scatter = np.maximum(scatter, mass * (squares @ self.grain) / (squares.sum(1) + _TINY))
         return scatter + _TINY
-
-
-def directions(points: np.ndarray, owners: np.ndarray, centres: np.ndarray) -> float:
-    """In how many directions micro-clusters spread from their centres: one over their mean squared cosine."""
-    offsets = points - centres[owners]
-    lengths = np.einsum("pf,pf->p", offsets, offsets)
-    cosines = np.einsum("pf,pf->p", offsets[1:], offsets[:-1]) ** 2 / lengths[1:] / lengths[:-1]
-    cosines = cosines[(owners[1:] == owners[:-1]) & np.isfinite(cosines)]
-    return min(points.shape[1], len(cosines) / (cosines.sum() + 1))
 
 
 def gains(
@@ -84,7 +76,7 @@ def splits(forest: Forest, standards: Standards) -> np.ndarray:
     sides, nodes, between = forest.children[:, merges], count + merges, forest.cost[merges]
     mass = forest.mass[nodes]
     within = standards.floored(forest.scatter[sides].sum(0), mass)
-    along = forest.along[merges] + standards.hidden_share * forest.hidden[nodes]
+    along = forest.along[merges] + standards.hidden_share * standards.floored(forest.hidden[nodes], mass)
     along = standards.floored_along(forest.lines[merges], along, mass)
     rounder, apart = gains(
         forest.mass[sides[0]], forest.mass[sides[1]], between, within, along, standards.features
@@ -170,7 +162,7 @@ def _are_alike(
 ) -> np.ndarray:
     mass, places, leaf_mass = mass_of(pieces), np.arange(len(pieces)), mass_of(leaves)
     scatter = standards.floored(pieces[:, SCATTER].sum(1), mass)
-    hidden = standards.hidden_share * np.bincount(homes, leaves[:, SCATTER].sum(1))
+    hidden = standards.hidden_share * standards.floored(np.bincount(homes, leaves[:, SCATTER].sum(1)), mass)
     lines = pieces[other, CENTRE] - pieces[:, CENTRE]
     lines /= np.sqrt(np.square(lines).sum(1, keepdims=True)) + _TINY
     shadows = np.square((leaves[:, CENTRE] - pieces[homes, CENTRE]) @ lines.T)
@@ -178,7 +170,7 @@ def _are_alike(
     both, within = mass + mass[other], scatter + scatter[other]
     along = standards.floored_along(lines, along + hidden + hidden[other], both)
     rounder, apart = gains(mass, mass[other], between, within, along, standards.features)
-    gain = np.where(between > _DETAIL_HYSTERESIS * standards.worthwhile, rounder, np.minimum(rounder, apart))
+    gain = np.where(between > standards.worthwhile, rounder, np.minimum(rounder, apart))
     # Unlike widths are evidence too: they keep a tight cluster out of a loose neighbour.
     prior, share = 10 * within / both, mass / both
     contrast = (scatter + prior) / (mass + 10) * (mass[other] + 10) / (scatter[other] + prior)

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from streams import blobs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gsom
@@ -19,18 +20,6 @@ from gsom.errors import InputError, ModelFileError, SettingError
 from gsom.io.model_file import read_model, write_model
 
 PUBLISHED = {"algorithm": "published"}
-
-
-def blobs(clusters=4, features=2, rows=3000, seed=0, apart=10):
-    """Unit Gaussians at least `apart` from each other. Half of them appear only in the second half."""
-    random = np.random.default_rng(seed)
-    centres, side = [], apart
-    while len(centres) < clusters:
-        centre, side = random.uniform(0, side, features), side * 1.01
-        if all(np.linalg.norm(centre - other) >= apart for other in centres):
-            centres.append(centre)
-    labels = random.integers(np.where(np.arange(rows) < rows // 2, (clusters + 1) // 2, clusters))
-    return np.array(centres)[labels] + random.normal(size=(rows, features)), labels
 
 
 def noise(rows, features=2, seed=1):
