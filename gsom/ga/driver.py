@@ -96,7 +96,7 @@ def evolve(
             `(0.02, 0.2)` for several objectives.
         elites: How many of the best go on unchanged under "generational" survival. None: 1.
         islands: The population is split into this many equal parts, which breed apart.
-        migration_interval: Generations between migrations to the next island. None: 50.
+        migration_interval: Generations between migrations to the next island. None: 10.
         migrants: How many of an island's best replace the worst of the next. None: 5% of an island.
         initial: `(..., count, genes)` values for the first generation. Random ones fill the rest.
         target: Stop once every search has a feasible chromosome this fit. If nothing else says when to

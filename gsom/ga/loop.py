@@ -15,7 +15,7 @@ from gsom.ga.stopping import Stopping
 from gsom.ga.survival import Survival, migrate
 from gsom.ga.tracker import Tracker
 
-_MIGRATION_INTERVAL, _MIGRANT_SHARE = 50, 0.05
+_MIGRATION_INTERVAL, _MIGRANT_SHARE = 10, 0.05  # on Rastrigin and on traps, 10 did better than 20 or 50
 
 
 @dataclass(frozen=True)

@@ -132,8 +132,8 @@ def _rounded(population: Population) -> Tensor:
     if population.excess is not None:
         judged = scores.where((population.excess == 0).unsqueeze(2), -math.inf)
     # Between two high quantiles, which penalties and other wild values do not reach.
-    low, high = (judged.kthvalue(math.ceil(share * scores.shape[1]), 1, True).values for share in (0.6, 0.9))
-    unit = (high - low).log2_().floor_().exp2_().mul_(_RESOLUTION)
+    better = judged.topk(math.ceil(0.4 * scores.shape[1]), dim=1).values
+    unit = (better[:, better.shape[1] // 4, None] - better[:, -1:]).log2_().floor_().exp2_().mul_(_RESOLUTION)
     rounded = (scores / unit).round_().mul_(unit)
     return rounded.where(rounded.isfinite(), scores)
 

@@ -66,15 +66,13 @@ def open_checkpoint(
         return None
     try:
         search = {name: torch.from_numpy(array) for name, array in saved["search"].items()}
-        pool, scores, excess = (
-            part if part is None else torch.from_numpy(part).to(device) for part in saved["scored"]
-        )
+        scored = Population(*saved["scored"]).map(lambda array: torch.from_numpy(array).to(device))
         state = checked_state(search, score.encoding, score.objectives, score.constraint is not None)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ModelFileError(f"the checkpoint cannot be resumed: {error}") from error
     # A function has no name that holds from run to run, so it is known by its answers, unless they are noisy.
-    again = score(pool)
-    if not _agree(again, Population(pool, scores, excess)) and _agree(again, score(pool)):
+    again = score(scored.pool)
+    if not _agree(again, scored) and _agree(again, score(scored.pool)):
         raise ModelFileError(
             "the checkpoint is that of another fitness or constraint; delete it to start afresh"
         )

@@ -63,20 +63,24 @@ class Scorer:
             require_count("batch_size", self.batch_size)
 
     def __call__(self, pool: Tensor) -> Population:
-        chromosomes, version = pool.view(self.searches + tuple(pool.shape)[1:]), _version(pool)
+        version = _version(pool)
         if self.batch_size is None or self.batch_size >= pool.shape[1]:
-            scores, excess = self._score(chromosomes)
+            scored = self._score(pool)
         else:
-            parts = zip(*map(self._score, chromosomes.split(self.batch_size, dim=-2)), strict=True)
-            scores, excess = (part[0] if part[0] is None else torch.cat(part, 1) for part in parts)
+            batches = [self._score(batch) for batch in pool.split(self.batch_size, dim=1)]
+            excess = [batch.excess for batch in batches if batch.excess is not None]
+            scores = torch.cat([batch.scores for batch in batches], 1)
+            scored = Population(pool, scores, torch.cat(excess, 1) if excess else None)
         if _version(pool) != version:
             who = "fitness function" if self.constraint is None else "fitness function or the constraint"
             raise InputError(f"the {who} changed its argument in place; let it work on a clone()")
-        return Population(pool, scores, excess)
+        return scored
 
-    def _score(self, chromosomes: Tensor) -> tuple[Tensor, Tensor | None]:
-        values, shape = self.encoding.decode(chromosomes), tuple(chromosomes.shape)[:-1]
-        scores = _as_tensor("fitness function", self.fitness(values), chromosomes.device)
+    def _score(self, pool: Tensor) -> Population:
+        searches, count, length = pool.shape
+        shape = (*self.searches, count)
+        values = self.encoding.decode(pool.view(*shape, length))
+        scores = _as_tensor("fitness function", self.fitness(values), pool.device)
         if scores.shape != (wanted := shape if self.objectives == 1 else (*shape, self.objectives)):
             several = scores.shape[:-1] == shape and scores.shape[-1] > 1
             raise InputError(
@@ -84,11 +88,14 @@ class Scorer:
                 f"{' and objective' * (self.objectives > 1)}, not {tuple(scores.shape)}"
                 + (f"; for several objectives pass objectives={scores.shape[-1]}" if several else "")
             )
-        scores = comparable(scores) if self.objectives == 1 else comparable_rows(scores)
-        scores = scores.view(-1, *wanted[len(self.searches) :])
+        if self.objectives == 1:
+            scores = comparable(scores).view(searches, count)
+        else:
+            scores = comparable_rows(scores).view(searches, count, -1)
         if self.constraint is None:
-            return scores, None
-        return scores, _excess(_as_tensor("constraint", self.constraint(values), scores.device), shape)
+            return Population(pool, scores)
+        excess = _as_tensor("constraint", self.constraint(values), pool.device)
+        return Population(pool, scores, _excess(excess, shape))
 
 
 def _excess(excess: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -46,7 +46,9 @@ def spin_wheel(fitness: Tensor, spins: Tensor) -> Tensor:
         >>> spin_wheel(torch.tensor([1.0, 3.0]), torch.tensor([0.2, 0.3]))
         tensor([0, 1])
     """
-    edges = _slots(fitness.double()).cumsum(-1)
+    slots = _slots(fitness.double())
+    lone = slots.is_cuda and slots.numel() == slots.shape[-1]  # CUDA adds up one row in no fixed order
+    edges = torch.stack([slots, slots]).cumsum(-1)[0] if lone else slots.cumsum(-1)
     return torch.searchsorted(edges, spins * edges[..., -1:], right=True)
 
 

@@ -94,9 +94,8 @@ class Tracker:
         if len(self._pending) >= self._most_pending:
             self._fold()
         self.generations += 1
-        self._pending.append(
-            (population.scores, population.leaders, self._volumes and self._volumes(population))
-        )
+        volume = self._volumes(population) if self._volumes else None
+        self._pending.append((population.scores, population.leaders, volume))
         if self._tell:
             self._diversities.append(diversity(population.pool, self._encoding).mean())
 
@@ -143,7 +142,8 @@ class Tracker:
         if not (self._tell and self._diversities):
             return
         count, history = len(self._diversities), self._rows()
-        names, columns = [], []
+        names: list[str] = []
+        columns = []
         for name in ("hypervolume", "best", "excess", "mean"):
             if name in history:
                 columns.append(history[name][-count:].mean(1, dtype=torch.float64))

@@ -57,7 +57,8 @@ def plot_front(front: Result | Values, names: Sequence[str] | None = None, *, ax
 
 def _draw_points(ax: Axes, points: np.ndarray, names: list[str]) -> None:
     size = np.clip(3000 / len(points), 4, 30)
-    dots = ax.scatter(*points.T[:2], s=size, c=points[:, 2] if len(names) == 3 else _BLUE, linewidths=0)
+    colour = points[:, 2] if len(names) == 3 else _BLUE
+    dots = ax.scatter(points[:, 0], points[:, 1], s=size, c=colour, linewidths=0)
     if len(names) == 3:
         ax.figure.colorbar(dots, ax=ax).set_label(names[2], **_PLAIN)
     for axis, values, name in zip((ax.xaxis, ax.yaxis), points.T, names, strict=False):

@@ -262,7 +262,7 @@ def contests() -> dict[str, tuple[int, dict[str, Solver]]]:
 
 def measure(solver: Solver, seeds: range, evaluations: int) -> tuple[float, float]:
     """The mean quality and the mean seconds."""
-    solver(0, min(evaluations // 20, 4000))
+    solver(0, min(evaluations // 5, 4000))  # warms up
     qualities, times = [], []
     for seed in seeds:
         began = time.process_time()

@@ -150,7 +150,10 @@ def test_fitness_may_use_numpy_a_buffer_or_autograd():
 
 
 def test_batches_change_nothing():
-    sizes, options = set(), {"population": 10, "generations": 5, "searches": 2}
+    sizes, options = (
+        set(),
+        {"population": 10, "generations": 5, "searches": 2, "constraint": lambda x: ones(x) - 3},
+    )
     batched = ga.evolve(lambda x: sizes.add(x.shape[1]) or ones(x), ga.Bits(9), batch_size=4, **options)
     assert_same(batched, ga.evolve(ones, ga.Bits(9), **options))
     assert sizes == {4, 2}
@@ -275,6 +278,7 @@ def test_a_generation_never_waits_for_the_gpu(encoding, options, stand_in, monke
     def waits(generations):
         stand_in.counts.clear()
         assert run_kind(encoding, options, generations=generations, device="cuda").best.is_cuda
+        assert not stand_in.counts["unordered"]
         return stand_in.counts["wait"]
 
     waits(2)  # fills the caches

@@ -49,14 +49,24 @@ def cross_by_mask(pool: Tensor, parents: Tensor, words: Tensor) -> Tensor:
 def flip(bits: Tensor, sites: Tensor) -> None:
     hits = sites.numel()
     with torch.cuda.device_of(bits):
-        flip_kernel[(-(-hits // _SITES_A_PROGRAM),)](bits, sites, bits.numel(), hits, _SITES_A_PROGRAM)
+        flip_kernel[(-(-hits // _SITES_A_PROGRAM),)](
+            bits, sites, bits.numel(), hits, _SITES_A_PROGRAM, enable_fp_fusion=False
+        )
 
 
 def nudge(values: Tensor, sites: Tensor, steps: Tensor, limits: Tensor) -> None:
     hits = sites.numel()
     with torch.cuda.device_of(values):
         nudge_kernel[(-(-hits // _SITES_A_PROGRAM),)](
-            values, sites, steps, limits, values.numel(), hits, limits.shape[1], _SITES_A_PROGRAM
+            values,
+            sites,
+            steps,
+            limits,
+            values.numel(),
+            hits,
+            limits.shape[1],
+            _SITES_A_PROGRAM,
+            enable_fp_fusion=False,
         )
 
 
@@ -69,7 +79,9 @@ def _cross(pool: Tensor, parents: Tensor, table: Tensor, *, by_mask: bool) -> Te
     programs = -(-searches * pairs // rows) * -(-genes // columns)
     sizes = (searches * pairs, pairs, population, genes)
     with torch.cuda.device_of(pool):
-        cross_kernel[(programs,)](pool, parents, table, children, *sizes, entries, by_mask, rows, columns)
+        cross_kernel[(programs,)](
+            pool, parents, table, children, *sizes, entries, by_mask, rows, columns, enable_fp_fusion=False
+        )
     return children
 
 
