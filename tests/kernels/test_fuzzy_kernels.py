@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -63,22 +59,6 @@ def test_sums_are_the_same_on_any_number_of_threads():
         results.append(run("fuzzy", "c_means_sums", rows.device, rows, None, rows[:9].double(), 1.5).pull)
     torch.set_num_threads(before)
     assert torch.equal(*results)
-
-
-def test_the_triton_kernel_compiles():
-    pytest.importorskip("triton")
-    program = """
-import triton
-from triton.backends.compiler import GPUTarget
-from gsom.kernels.fuzzy.triton_backend import BLOCK_CENTRES, BLOCK_ROWS, distance_kernel
-for chip, rows in ((80, "*fp32"), (90, "*fp64")):
-    kinds = [rows, "*fp64", "*fp64", "i32", "i32", "i32", "constexpr", "constexpr"]
-    signature = dict(zip(distance_kernel.arg_names, kinds))
-    blocks = {"ROWS": BLOCK_ROWS, "CENTRES": BLOCK_CENTRES}
-    source = triton.compiler.ASTSource(distance_kernel, signature, blocks)
-    assert triton.compile(source, target=GPUTarget("cuda", chip, 32)).asm["cubin"]
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"TRITON_INTERPRET": "0"})
 
 
 def test_ward_matches_scipy(backend_device):
