@@ -17,8 +17,8 @@ from gsom.maps.rows import Batch, Rows
 
 LEAST_GROUP = 10  # rows of the mean weight
 FAR = 1.25  # a row is badly fitted from this many times the mean distance
-# Of the rows in the ball around a child that reaches the map, CROWDED must lie in its core. The core has at
-# most CORE_RADIUS of the ball's radius, and at most CORE_VOLUME of its volume.
+# Of the rows that a child wins in the ball that reaches the map, CROWDED must lie in its core. The core has
+# at most CORE_RADIUS of the ball's radius, and at most CORE_VOLUME of its volume.
 CROWDED, CORE_RADIUS, CORE_VOLUME = 0.75, 0.8, 0.2
 MOST_LOSS = 0.002  # how far giving up a neuron for a group may raise the quantization error
 _MOST_ROWS, _MOST_PARENTS = 2048, 256
@@ -97,7 +97,8 @@ def _fit_children(
     blend = placed.new_zeros(len(parents), len(placed)).scatter_(1, mates, share / share.sum(1, keepdim=True))
     apart, reach = torch.cdist(blend @ placed, placed, metric.order), (blend @ worst.distance)[:, None]
     radius = min(CORE_RADIUS, CORE_VOLUME ** (1 / int(metric.stretch.count_nonzero())))
-    ball, core = (apart < reach) * worst.weight, (apart < radius * reach) * worst.weight
+    ball = (apart < reach.minimum(worst.distance)) * worst.weight
+    core = ball * (apart < radius * reach)
     fit = core.sum(1) >= (CROWDED * ball.sum(1)).clamp_min_(least * (1 - 1e-9))
     gain = ((worst.distance - apart) * core).sum(1) * fit
     while gain.max() > 0:

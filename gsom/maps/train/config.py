@@ -28,7 +28,7 @@ ROWS_A_NEURON = 6
 LAYOUT_STEPS, LEAST_SAMPLE = (12, 32, 400), (2048, 8192, 2**17)
 FINISH_EPOCHS, FINISH_STEPS = 3, 9
 FINISH_RATE = 2.0, 0.5
-FEW_ROWS, TOO_FEW_ROWS = 15, 3  # for each neuron: below these, the finish gets stiffer, and then shorter
+FEW_ROWS, TOO_FEW_ROWS = 9, 3  # for each neuron: below these, the finish gets stiffer, and then shorter
 CLOSING_RATES = (1.0, 0.5)  # the steps that take in the held-out rows
 # Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.
 WIDENING_SIDE, KNEE, LATE_WIDENING = 27, 1.45, 0.15

@@ -19,10 +19,10 @@ from gsom.maps.statistics import neighbour_distances
 
 # `scripts/bench ablation constants` halves and doubles each.
 SHARING = 0.2  # of a pull, with a neighbour that is just like the BMU
-TENSION = 0.05  # towards such a neighbour, for each of its rows
+TENSION = 0.06  # towards such a neighbour, for each of its rows
 PENALTY = 1.5  # the pull on the nearest adjacent neuron and the push on its rival, beside 1 on the BMU
 MARGIN = 0.1  # the penalty fades once the adjacent neuron is nearer than its rival by this share
-OUTLYING = 3.0  # in typical distances: a row this far off counts half, and none pulls twice as hard
+OUTLYING = 3.5  # in typical distances: a row this far off pulls hardest, so a lone outlier hardly does
 
 
 class Ties(NamedTuple):
@@ -62,7 +62,7 @@ def finishing_step(
 ) -> Tensor:
     """`(neurons, features)` moves to where the forces balance. `match` is for `Query.RIVALS`."""
     features, reach = weights.shape[1], ties.typical * OUTLYING
-    strength = reach / (match.distance[:, :2] + reach)
+    strength = (match.distance[:, :2] / reach).square_().add_(1).reciprocal_()
     strength = (
         strength.nan_to_num_() if batch.weight is None else strength.nan_to_num_() * batch.weight[:, None]
     )

@@ -160,7 +160,7 @@ def grid_for(settings: MapSettings, rows: int, features: int) -> Grid:
     require_flag("toroidal", settings.toroidal)
     shape, budget = settings.shape, neuron_budget(settings, features)
     if shape is None:
-        side = min(round(math.sqrt(5 * math.sqrt(rows))), math.isqrt(rows), _LARGEST_CHOSEN_SIDE)
+        side = min(round(math.sqrt(5 * math.sqrt(rows))), math.ceil(math.sqrt(rows)), _LARGEST_CHOSEN_SIDE)
         side = side if budget is None else min(side, math.isqrt(budget))
         side = side if budget is None or settings.target_error is None else min(side, _FIRST_SIDE_TO_GROW)
         paired = settings.toroidal and settings.topology == "hexagonal"

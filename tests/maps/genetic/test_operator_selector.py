@@ -3,7 +3,7 @@ import torch
 
 from gsom.devices import make_generator
 from gsom.maps.genetic.operator_selector import OperatorSelector
-from gsom.maps.genetic.settings import Genetics
+from gsom.maps.genetic.settings import APPROACHES, Genetics
 
 
 def test_one_named_approach_is_always_drawn(device):
@@ -25,7 +25,7 @@ def test_turns_go_on_across_batches(device):
 
 
 def test_draws_follow_each_maps_slots(device):
-    selector = OperatorSelector.start(Genetics(), device, maps=2)
+    selector = OperatorSelector.start(Genetics(approaches=APPROACHES), device, maps=2)
     selector.slots[1] = torch.tensor([1.0, 2, 3, 4])
     drawn = selector.draw(20_000, make_generator(0, device)).cpu()
     assert (drawn[0].bincount() / 20_000).tolist() == pytest.approx([0.25] * 4, abs=0.015)
@@ -36,7 +36,7 @@ def test_draws_follow_each_maps_slots(device):
     ("strategy", "slots"), [("roulette", [1 / 1.1, 1.1**0.5, 1.1**0.5, 1]), ("random", [1] * 4)]
 )
 def test_a_large_batch_moves_slots_by_success_rate(device, strategy, slots):
-    selector = OperatorSelector.start(Genetics(strategy=strategy), device)
+    selector = OperatorSelector.start(Genetics(approaches=APPROACHES, strategy=strategy), device)
     approaches = torch.tensor([0, 1, 2, -1], device=device).repeat_interleave(1000)
     selector.reward(approaches, (approaches != 0) & (torch.arange(4000, device=device) % 100 == 0))
     assert selector.slots[0].tolist() == pytest.approx(slots)
@@ -45,7 +45,10 @@ def test_a_large_batch_moves_slots_by_success_rate(device, strategy, slots):
 
 
 def test_slots_stay_within_their_limits(device):
-    selector, approaches = OperatorSelector.start(Genetics(), device), torch.arange(4, device=device)
+    selector, approaches = (
+        OperatorSelector.start(Genetics(approaches=APPROACHES), device),
+        torch.arange(4, device=device),
+    )
     selector.reward(approaches, approaches < 0)
     assert selector.slots[0].tolist() == [1, 1, 1, 1]
     for _ in range(30):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from reference import blobs
 
+import gsom
 from gsom import SOM
 
 X = blobs(24_000, 4)
@@ -35,3 +36,33 @@ def test_a_stream_of_single_rows_gives_a_usable_map():
     for row in X[:400]:
         som.partial_fit(row[None])
     assert som.quantization_error(X) < 1.2 * SOM((5, 5)).fit(X[:400]).quantization_error(X)
+
+
+def test_memory_adapts_to_drift(device):
+    found = {}
+    for memory in (None, 3000):
+        som = SOM((10, 10), memory=memory, device=device).fit(X[:4000])
+        for step, batch in enumerate(np.split(X[4000:12_000], 16), 1):
+            som.partial_fit(batch + 0.3 * step)
+        found[memory] = som.quality(X[-4000:] + 0.3 * step)
+    assert found[None]["quantization_error"] < 0.8 * found[3000]["quantization_error"]
+    assert found[None]["dead_neurons"] <= 3
+
+
+def test_a_batch_is_validated_before_it_is_learnt_and_a_saved_stream_goes_on_alike(tmp_path):
+    som = SOM((6, 6)).fit(X[:1000])
+    before = som.quantization_error(X[1000:1300] + 1)
+    assert som.partial_fit(X[1000:1300] + 1).validation_["quantization_error"] == pytest.approx(before)
+    som.save(tmp_path / "m.gsom")
+    again = gsom.load(tmp_path / "m.gsom").partial_fit(X[1300:1600] + 2)
+    np.testing.assert_array_equal(again.weights_, som.partial_fit(X[1300:1600] + 2).weights_)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.6])
+def test_an_online_map_goes_on_row_by_row_at_its_learning_rate(rate, device):
+    som = SOM((5, 5), algorithm="online", learning_rate=rate, genetic=False, device=device).fit(X[:300])
+    row = X[300:301]
+    bmu, before = som.predict(row)[0], som.weights_.copy()
+    np.testing.assert_allclose(
+        som.partial_fit(row).weights_[bmu], before[bmu] + rate * (row[0] - before[bmu])
+    )
