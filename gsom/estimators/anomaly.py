@@ -12,18 +12,20 @@ from torch import Tensor
 
 from gsom.callbacks import Listener, listening
 from gsom.devices import make_generator
-from gsom.errors import InputError, SettingError, require_count, require_flag, require_number
+from gsom.errors import InputError, SettingError, require_choice, require_count, require_flag, require_number
 from gsom.estimators.inputs import as_sample_weight, as_table, like_input
 from gsom.estimators.map_holder import MapHolder, stored
 from gsom.features.values import scan
 from gsom.grid import CPU
 from gsom.maps.fitted import FittedMap
+from gsom.maps.metric import Metric
 from gsom.maps.rows import Batch
+from gsom.maps.scaling import SCALES, weights_without_wild_rows
 from gsom.maps.tasks.anomaly_score import NEARBY, AnomalyScore
 from gsom.maps.tasks.detector import fit_detector
 from gsom.maps.tasks.monitor import WARM_UP, Job, Monitor
 from gsom.maps.train.driver import Fit
-from gsom.maps.train.settings import grid_for, settings_of, train_config, unscaled_metric
+from gsom.maps.train.settings import grid_for, settings_of, train_config
 from gsom.types import Array, Data, Values
 
 _EXPECTED_STREAM = 400  # rows that a stream's shape is chosen for: a 10 x 10 map
@@ -95,6 +97,10 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             self._require_settings()
             table = self._training_table(X)
             weight, per_neuron = as_sample_weight(sample_weight, len(table)), bool(self.per_neuron)
+            # Held out, a row with a wild cell would set the limit.
+            scan(table, self._names)
+            plain, learnt = torch.tensor(self.encoder_.own_scale), self.scale_ in ("standard", "robust")
+            weight = weights_without_wild_rows(table, weight, learnt, plain)
             generator = make_generator(self.random_state, CPU)
             changes: dict[str, Any] = {"random_state": generator.initial_seed() % 2**63}
             changes |= {"drop_dead": True} if per_neuron else {}
@@ -139,13 +145,8 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
             scan(table, self._names)
             followers = [*self._listeners(), *listeners]
             with listening(followers, None, settings_of(self) if followers else {}) as tell:
-                job = Job(
-                    self,
-                    self._start,
-                    self._causes,
-                    min(top, self.n_features_in_),
-                    tell if followers else None,
-                )
+                encoder, top = getattr(self, "_encoder", None), min(top, self.n_features_in_)
+                job = Job(self, encoder, self._start, self._causes, top, tell if followers else None)
                 self._monitor, (score, causes) = monitor.advance(table, job)
             if (scorer := self._monitor.scorer) is not None and scorer is not monitor.scorer:
                 self.readout_ = scorer
@@ -187,7 +188,8 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         if (scorer := getattr(self, "readout_", None)) is None:
             table = as_table(self, X, reset=True)
             # A bad setting is refused now, and not when the warm-up ends.
-            metric = unscaled_metric(self, table.shape[1], self._names)
+            metric = Metric.unscaled(table.shape[1], self.metric)
+            require_choice("scale", self.scale, SCALES)
             train_config(self, grid_for(self, _EXPECTED_STREAM, table.shape[1]), metric)
             self.offset_, self.metadata_ = -1.0, getattr(self, "metadata_", {})
         else:

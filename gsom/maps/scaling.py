@@ -7,6 +7,8 @@ from torch import Tensor
 
 from gsom.devices import column_medians
 from gsom.distributed import ProcessGroup
+from gsom.features.values import scan
+from gsom.maps.metric import Metric
 from gsom.maps.rows import Batch, Rows
 from gsom.maps.wild_values import Fences, counted_values, find_extremes, quantiles, without_wild_rows
 
@@ -26,17 +28,26 @@ def scaled(scale: str | None, rows: Rows, generator: torch.Generator, plain: Ten
     tails, fences = find_extremes(rows, learnt, plain)
     rows = rows.seen_in(replace(rows.metric, tails=tails))
     if learnt:
-        centre, spread = centre_and_spread(scale, rows, generator, fences)
+        centre, spread = _centre_and_spread(scale, rows, generator, fences)
         rows = rows.seen_in(replace(rows.metric, centre=centre, spread=spread))
     return rows if fences is None else without_wild_rows(rows, fences)
 
 
-def centre_and_spread(
-    scale: str | None, rows: Rows, generator: torch.Generator, fences: Fences | None = None
+def weights_without_wild_rows(
+    table: Tensor, weight: Tensor | None, learnt: bool, plain: Tensor | None = None
+) -> Tensor | None:
+    """The weights that `scaled` would leave the rows of a `table` with, if their scale is `learnt` or not."""
+    rows = Rows(table, weight, Metric.unscaled(table.shape[1]).to(table.device), scan(table))
+    tails, fences = find_extremes(rows, learnt, plain)
+    if fences is None:
+        return weight
+    return without_wild_rows(rows.seen_in(replace(rows.metric, tails=tails)), fences).weight
+
+
+def _centre_and_spread(
+    scale: str | None, rows: Rows, generator: torch.Generator, fences: Fences | None
 ) -> tuple[Tensor, Tensor]:
     """Two `(features,)` float64 tensors. A feature that never varies gets spread 1."""
-    if scale not in ("standard", "robust"):
-        return torch.zeros_like(rows.metric.centre), torch.ones_like(rows.metric.centre)
     centre, spread = _moments(rows, fences)
     if scale == "robust":
         sample = rows.draw(max(_QUANTILE_CELLS // len(centre), 4096), generator)

@@ -76,6 +76,6 @@ def test_a_neurons_mean_is_that_of_its_rows_also_in_a_heavy_tail():
 
 
 def test_wild_cells_do_not_blind_the_detector():
-    detector = gsom.SOMAnomalyDetector((6, 6)).fit(spoilt(CLEAN, 9999))
+    detector = gsom.SOMAnomalyDetector((6, 6), false_alarm_rate=0.002).fit(spoilt(CLEAN, 9999))
     assert (detector.predict(CLEAN[:100] + np.array([5, 0, 0])) == -1).all()
     assert (detector.predict(spoilt(CLEAN, 9999)[[3, 20]]) == -1).all()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Generator, Tensor
 
-from gsom.features.values import Names, scan
+from gsom.features.values import Names
 from gsom.maps.queries import rows_for
 from gsom.maps.rows import distinct, is_small
 from gsom.maps.tasks.anomaly_score import AnomalyScore
@@ -25,7 +25,6 @@ def fit_detector(
     `train(table, weight, followed)` trains one map. If the fit is `watched`, the map kept is followed.
     """
     if is_small(table):
-        scan(table, names)
         table, weight = distinct(table, weight)
     weight = torch.ones(len(table), dtype=torch.float64) if weight is None else weight.cpu()
     parts, calibration, highest = list(held_out_parts(weight, rate, generator)), None, -1.0

@@ -31,7 +31,7 @@ def _expected(fitted: FittedMap, error: float, batch: Batch) -> list[Tensor]:
     device = batch.values.device
     codebook, metric = fitted.on(device)
     hits = (fitted.hits if fitted.hits.any() else fitted.hits + 1).to(device)
-    # On a large map every few neurons stand for the rest, and the winner is added to them.
+    # On a large map every few neurons stand for the rest, and the BMU is added to them.
     alive = hits.nonzero()[:, 0]
     stride = -(-len(alive) // _MOST_NEURONS)
     some = alive[::stride]

@@ -17,6 +17,7 @@ from gsom.callbacks import MapPicture, Record
 from gsom.chunks import chunk_rows
 from gsom.devices import reseed
 from gsom.errors import InputError, require_count, require_number
+from gsom.features.encoder import Encoder
 from gsom.grid import CPU
 from gsom.kernels.search import Query, search
 from gsom.maps.fitted import FittedMap
@@ -48,6 +49,7 @@ class Job:
 
     Attributes:
         settings: Those of the map.
+        encoder: That of the table's columns, unless they are plain numbers.
         start: Trains the first map on `(rows, features)`, with a seed.
         causes: Gives the `(rows, top)` columns behind some rows' scores.
         top: How many columns to name for an alarm.
@@ -55,6 +57,7 @@ class Job:
     """
 
     settings: MapSettings
+    encoder: Encoder | None
     start: Callable[[Tensor, int], FittedMap]
     causes: Callable[[AnomalyScore, Batch, int], Tensor]
     top: int = 0
@@ -169,7 +172,7 @@ class Monitor:
         if len(rows):
             worse = distance[normal].mean() > _WORSE * np.minimum(limit.distance, limit.fence).mean()
             if recent is not None and job.settings.scale in ("standard", "robust") and self._has_quadrupled():
-                fitted = rescaled(fitted, recent, job.settings.scale, generator)
+                fitted = rescaled(fitted, recent, job.settings.scale, job.encoder, generator)
                 limit = limit.stretched(*_stretch(scorer.map, fitted, rows, distance[normal]))
             fitted = taught(fitted, rows, match[0][normal, 0], job.settings, generator, revive=worse)
         monitor = replace(self, scorer=_scorer(fitted, limit), limit=limit, waiting=block[:0], recent=recent)

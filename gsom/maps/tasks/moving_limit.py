@@ -7,7 +7,7 @@ import numpy as np
 
 from gsom.maps.tasks.calibration import limit_for
 
-_LEAST_KEPT, _MOST_KEPT, _ALARMS_KEPT = 4096, 2**17, 40
+_LEAST_KEPT, _MOST_KEPT, _ALARMS_KEPT = 4096, 2**17, 16
 SETTLING = 512  # until so many rows are scored, the map knows too little to call any of them a fault
 _FAULT_SHARE = 0.1  # far rows that are more than this share of the latest ones are the new normal
 _LEAST_FENCE = 2.5  # times the distance that all other rows lie within

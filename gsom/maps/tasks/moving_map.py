@@ -7,13 +7,14 @@ import torch
 from torch import Generator, Tensor
 
 from gsom.distributed import ALONE
+from gsom.features.encoder import Encoder
 from gsom.grid import CPU
 from gsom.kernels.search import Query, search
+from gsom.maps.column_scaling import scaled_by_column
 from gsom.maps.fitted import FittedMap
 from gsom.maps.genetic.operator_selector import OperatorSelector
 from gsom.maps.genetic.revival import Revival
 from gsom.maps.rows import Batch, Rows
-from gsom.maps.scaling import scaled
 from gsom.maps.train.incremental import state_of
 from gsom.maps.train.settings import MapSettings, train_config
 from gsom.maps.train.stream_step import learn_batch, revive_stale
@@ -61,12 +62,13 @@ def taught(
     return FittedMap(grid, metric, weights, hits, weights, rows_seen=seen, recent=recent)
 
 
-def rescaled(fitted: FittedMap, recent: Tensor, scale: str, generator: Generator) -> FittedMap:
+def rescaled(
+    fitted: FittedMap, recent: Tensor, scale: str, encoder: Encoder | None, generator: Generator
+) -> FittedMap:
     """The map with the scaling of the `recent` rows. A feature that stood still there keeps its spread."""
     old = fitted.metric
-    new = scaled(
-        scale, Rows(recent, None, replace(old, tails=None), math.isnan(recent.sum())), generator
-    ).metric
+    rows = Rows(recent, None, replace(old, tails=None), math.isnan(recent.sum()))
+    new = scaled_by_column(scale, rows, generator, encoder).metric
     varies = recent.nan_to_num(math.inf).amin(0) < recent.nan_to_num(-math.inf).amax(0)
     centre, spread = new.centre.where(varies, old.centre), new.spread.where(varies, old.spread)
     return replace(fitted, metric=replace(new, centre=centre, spread=spread))

@@ -37,3 +37,11 @@ def test_missing_values_do_not_pull_a_feature_towards_zero(metric):
     holed = table.mask(random.random(table.shape) < [0, 0, 0.6])
     filled = gsom.SOM(metric=metric).fit(holed).impute(holed)
     pd.testing.assert_frame_equal(filled, table, rtol=0, atol=6)
+
+
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_a_column_of_three_values_is_filled_with_their_like(scale):
+    table = np.c_[np.random.default_rng(0).normal(size=(20_000, 2)), np.full(20_000, np.nan)]
+    table[[5, 7000, 15_000], 2] = 999, 1000, 1002
+    filled = gsom.SOM((8, 8), scale=scale).fit(table).impute(table[:500])
+    assert abs(filled[:, 2] - 1000).max() < 5
