@@ -23,7 +23,7 @@ def map_of(model: Any) -> Any:
     check_is_fitted(model)
     som = getattr(model, "som_", model)
     if not hasattr(som, "grid_"):
-        raise SettingError(f"a {type(model).__name__} holds no map")
+        raise SettingError(f"{type(model).__name__} holds no map")
     return som
 
 

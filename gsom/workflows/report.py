@@ -8,11 +8,8 @@ from gsom.io.atomic import PathLike
 from gsom.io.columns import Rows, find
 from gsom.io.table import Table
 from gsom.io.tables import read_table
-from gsom.views.facts import facts, training_facts
 from gsom.views.page.build import MOST_ROWS, build_page
 from gsom.views.page.explore import Explorer, place_table
-
-__all__ = ["PagePlan", "facts", "training_facts", "write_page"]
 
 
 @dataclass(frozen=True)

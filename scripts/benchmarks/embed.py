@@ -22,7 +22,9 @@ from benchmarks._common import geometric_mean, load_set, parser, print_header, p
 from benchmarks._synthetic import curved_clusters
 
 SETS = ("digits", "segment", "satellite", "mnist_5k", "letter", "embeddings")
+PICTURED = ("digits", "satellite", "embeddings")
 LAYOUTS = ("grid", "free")
+METHODS = (*LAYOUTS, "UMAP", "grid, sides doubled")
 
 
 def load(name: str, data: Path, embeddings: Path | None) -> tuple[np.ndarray, np.ndarray]:
@@ -56,10 +58,12 @@ def by_umap(name: str, X: np.ndarray, folder: Path | None) -> tuple[np.ndarray, 
     return places, seconds
 
 
-def by_gsom(X: np.ndarray, layout: str, repeats: int = 3) -> tuple[np.ndarray, float]:
-    runs = [
-        timed(lambda: gsom.SOM(random_state=0, device="cpu").fit(X).embed(X, layout)) for _ in range(repeats)
-    ]
+def by_gsom(X: np.ndarray, layout: str, repeats: int = 3, larger: int = 1) -> tuple[np.ndarray, float]:
+    """With sides that are `larger` times the default's."""
+    som = gsom.SOM(random_state=0, device="cpu")
+    if larger > 1:
+        som.set_params(shape=tuple(larger * side for side in som.fit(X).shape_))
+    runs = [timed(lambda: som.fit(X).embed(X, layout)) for _ in range(repeats)]
     return min(runs, key=lambda run: run[1])
 
 
@@ -73,9 +77,10 @@ def scores(X: np.ndarray, y: np.ndarray, places: np.ndarray) -> list[float]:
 
 
 def draw(pictures: dict[str, tuple[np.ndarray, list[np.ndarray]]], path: Path) -> None:
-    from gsom.views.colours import label_colours
     from matplotlib.figure import Figure
     from PIL import Image
+
+    from gsom.views.colours import label_colours
 
     figure = Figure((9.6, 2.9 * len(pictures)), layout="constrained")
     for axes, (name, (y, found)) in zip(
@@ -83,7 +88,7 @@ def draw(pictures: dict[str, tuple[np.ndarray, list[np.ndarray]]], path: Path) -
     ):
         classes, codes = np.unique(y, return_inverse=True)
         colours = np.array(label_colours(len(classes)))[codes]
-        for ax, method, places in zip(axes, (*LAYOUTS, "UMAP"), found, strict=True):
+        for ax, method, places in zip(axes, METHODS, found, strict=False):
             ax.scatter(*places.T, s=min(5, 12_000 / len(y)), c=colours, linewidths=0)
             ax.set(title=f"{name}: {method}", aspect="equal")
             ax.set_axis_off()
@@ -113,16 +118,17 @@ def main() -> None:
     pictures, results = {}, []
     for name in (name for name in given.sets if name != "embeddings" or given.embeddings):
         X, y = load(name, given.data, given.embeddings)
-        found = [*(by_gsom(X, layout) for layout in LAYOUTS), by_umap(name, X, given.cache)]
-        results.append([[seconds, found[-1][1] / seconds, *scores(X, y, at)] for at, seconds in found])
-        for method, figures in zip((*LAYOUTS, "UMAP"), results[-1], strict=True):
+        theirs = by_umap(name, X, given.cache)
+        found = [*(by_gsom(X, layout) for layout in LAYOUTS), theirs, by_gsom(X, "grid", 2, larger=2)]
+        results.append([[seconds, theirs[1] / seconds, *scores(X, y, at)] for at, seconds in found])
+        for method, figures in zip(METHODS, results[-1], strict=True):
             print_row(name, method, *(f"{figure:.3g}" for figure in figures))
-        pictures[name] = y, [places for places, _ in found]
-    for method, figures in zip((*LAYOUTS, "UMAP"), zip(*results, strict=True), strict=False):
+        pictures[name] = y, [places for places, _ in found[:3]]
+    for method, figures in zip(METHODS, zip(*results, strict=True), strict=False):
         _, ratios, *rest = np.transpose(figures)
         print_row("mean", method, "", f"{geometric_mean(ratios):.3g}", *(f"{x.mean():.3f}" for x in rest))
     if given.picture:
-        draw(pictures, given.picture)
+        draw({name: pictures[name] for name in PICTURED if name in pictures}, given.picture)
     for layout, ours, theirs in large_tables(given.cache) if given.million else ():
         print_row("1,000,000 x 32", layout, ours, theirs / ours, "", "", "")
 

@@ -96,7 +96,7 @@ def test_another_label_is_painted_and_not_scored(classifier, report):
     data = data_of(html)
     assert data["colour"] == data["fields"]["cellar"]["key"]
     assert "Accuracy" not in words_of(html)
-    assert "About 50% of these rows were seen in training" in words_of(html)
+    assert "About 50% of this table's rows were seen in training" in words_of(html)
 
 
 def test_a_classifiers_figures_and_picture_are_those_of_predict(classifier):
@@ -104,7 +104,7 @@ def test_a_classifiers_figures_and_picture_are_those_of_predict(classifier):
     html = views.explorer(classifier, fresh).html
     guess, neuron = classifier.predict(fresh[FEATURES]), classifier.som_.predict(fresh[FEATURES])
     assert f"Accuracy {100 * np.mean(guess == fresh['cultivar']):.3g}% on 89 rows" in words_of(html)
-    assert "These rows were not seen in training" in words_of(html)
+    assert "This table's rows were not seen in training" in words_of(html)
     right, called = guess == fresh["cultivar"], guess == "barolo"
     assert re.search(
         rf"barolo +{(fresh['cultivar'] == 'barolo').sum()} +{100 * right[called].mean():.3g}%", words_of(html)
@@ -145,7 +145,7 @@ def test_quality_leads_with_held_out_rows_and_stands_beside_a_baseline(report):
     assert baseline == pytest.approx(np.linalg.norm(centred, axis=1).mean(), rel=1e-3)
     assert re.search(rf"{held_out} +Quantization error +held-out rows", text)
     assert "'same', 'plan' (constant)" in text
-    assert "These rows were seen in training" in text
+    assert "This table's rows were seen in training" in text
 
 
 def test_a_detectors_alarms_are_listed_with_their_causes():
@@ -178,3 +178,25 @@ def test_what_cannot_be_shown_is_named(classifier):
     ]:
         with pytest.raises(GsomError, match=message):
             views.explorer(classifier, WINE, **settings)
+
+
+@pytest.mark.parametrize(("option", "layout"), [("--embed", "grid"), ("--layout=free", "free")])
+def test_predict_writes_the_places_of_embed(classifier, tmp_path, option, layout):
+    model, data, out = (str(tmp_path / name) for name in ("m.gsom", "t.csv", "out.csv"))
+    classifier.save(model)
+    WINE.to_csv(data, index=False)
+    assert not run(["predict", model, data, "--out", out, option])
+    np.testing.assert_allclose(
+        pd.read_csv(out)[["x", "y"]], classifier.som_.embed(WINE[FEATURES], layout), atol=1e-9
+    )
+
+
+def test_a_map_of_an_array_finds_its_features_in_a_wider_table():
+    X = WINE[FEATURES].to_numpy()
+    som = gsom.SOM((3, 3), random_state=0).fit(X)
+    for table in (WINE, {"cultivar": WINE["cultivar"].tolist(), "values": X}):
+        data = data_of(views.explorer(som, table).html)
+        np.testing.assert_array_equal(data["rows"]["neuron"], som.predict(X))
+        assert "cultivar" in data["fields"]
+    with pytest.raises(GsomError, match="`extra`"):
+        views.explorer(som, WINE.assign(price=1.5))

@@ -17,7 +17,10 @@ _NEIGHBOURS = 10
 _STEPS = 80
 _MOMENTUM = 0.85
 _MOST_REPELLING = 256  # neurons in one step, so that a step's time grows as the grid does
-_SPACING_NEIGHBOURS = 3
+_FEWEST_NEURONS = 4
+_ROOM = 0.5  # between neurons, beside that on a square grid: three quarters of the plane is left to open up
+_CELL = 1.2  # times the room, so that cells merge into one cloud
+_PARTING_STEPS = 20
 
 
 class Layout(NamedTuple):
@@ -56,7 +59,7 @@ def _lay_out(fitted: FittedMap) -> Layout:
     grid, packed = fitted.grid, fitted.on(CPU)[0].metric
     # Neurons that win no row lie between groups, and would tie them together. They follow afterwards.
     live = fitted.mass > 0
-    if live.sum() <= _SPACING_NEIGHBOURS:
+    if live.sum() < _FEWEST_NEURONS:
         return grid_layout(grid)
     # The mean of a neuron's rows is sharper than its weights, which its neighbours' rows pull on too.
     points = (fitted.metric.embed_weights(fitted.means) - packed.centre) * packed.stretch
@@ -64,17 +67,15 @@ def _lay_out(fitted: FittedMap) -> Layout:
     # A link far longer than any of the other end's own spans a void, and so lets a small group go.
     mutual = (distance[other, -1] / distance).nan_to_num_(1).clamp_max_(1)
     place = grid.positions()
-    place[live] = _t_sne(place[live], other, _affinity(distance) * mutual**4)
+    room = _ROOM * max(grid.shape) / math.sqrt(len(other))
+    found = _t_sne(place[live], other, _affinity(distance) * mutual**4)
+    place[live] = _fitted_into(_parted(_fitted_into(found, grid), room), grid)
     distance, other = _nearest(points[~live], points[live], 2)
     place[~live] = (_affinity(distance)[..., None] * place[live][other]).sum(1)
-    place = _fitted_into(place, grid)
-
-    spacing = _nearest(place, place[live], _SPACING_NEIGHBOURS + 1)[0][:, 1:].mean(1)
-    spacing = spacing.clamp_max(2 * spacing[live].median())
     # Each cell is turned to face its neighbours on the grid, wherever they have gone.
     at = torch.view_as_complex(place)
     turn = ((at[grid.neighbours()] - at[:, None]).sgn() * steps_to_neighbours(grid).conj()).sum(1)
-    return Layout(at, torch.polar(spacing, turn.angle()))
+    return Layout(at, _CELL * room * torch.exp(1j * turn.angle()))
 
 
 def _nearest(points: Tensor, among: Tensor, count: int, *, own: bool = False) -> tuple[Tensor, Tensor]:
@@ -117,6 +118,19 @@ def _t_sne(start: Tensor, other: Tensor, affinity: Tensor) -> Tensor:
         # The last steps shorten, to settle what taking turns has shaken.
         speed.mul_(_MOMENTUM).add_(force, alpha=min(1, 4 * (1 - step / _STEPS)))
         place += speed
+    return place
+
+
+def _parted(place: Tensor, room: float) -> Tensor:
+    """t-SNE piles close neurons up. Pushed `room` apart, each has a cell for its rows to spread in."""
+    from scipy.spatial import KDTree
+
+    for step in range(_PARTING_STEPS):
+        if step % 5 == 0:
+            near = torch.from_numpy(KDTree(place).query(place, min(_NEIGHBOURS + 1, len(place)))[1])
+        at = torch.view_as_complex(place.contiguous())
+        apart = at[:, None] - at[near]
+        place = place + 0.4 * torch.view_as_real((apart.sgn() * (room - apart.abs()).clamp_min(0)).sum(1))
     return place
 
 

@@ -32,6 +32,7 @@ _MOST_FEATURES, _MOST_OTHERS = 200, 60
 # What a browser takes in within a second or two.
 _MOST_CELLS, _MOST_CHARACTERS = 4_000_000, 20_000_000
 _PLANES_BESIDE = 6
+_FIRST_COUNTS = {False: 6, True: 15}  # in the report and the explorer; each costs six clusterings
 _MOST_LEVELS_KEPT = 200
 _SCRIPTS = ("data", "selection", "drawing", "stage", "input", "panels", "table", "start")
 
@@ -62,20 +63,14 @@ def build_page(
     first = [own.key for own in task.fields[:2] if own.cells is not None]
     count = int(clusters.max()) + 1
     colour = keys.get(placed.label or "", first[0] if first else "cluster" if count > 1 else "u-matrix")
-    beside = [
-        *first,
-        *["cluster"] * (count > 1),
-        "u-matrix",
-        "hits",
-        *planes,
-        *(own.key for own in others if own.cells is not None),
-    ]
+    outcomes = [own.key for own in others if own.cells is not None]
+    beside = [*first, *["cluster"] * (count > 1), "u-matrix", "hits", *outcomes[:1], *planes, *outcomes[1:]]
     data = {
         "grid": _grid(placed, with_rows),
         "rows": _rows(placed, sample) if with_rows else None,
         "rowCount": total,
         "fields": [own.data(sample.rows if with_rows else None) for own in fields],
-        "cuts": cuts(placed, described, sample, words, count, min_size),
+        "cuts": cuts(placed, described, sample, words, n_clusters, min_size, _FIRST_COUNTS[with_rows]),
         "clusterCount": count,
         "words": words and {"regions": words.regions(som.grid_, placed.bmus[sample.rows])},
         "view": "free" if with_rows and words else "neurons",
@@ -101,7 +96,7 @@ def build_page(
             for value, name, rows in (*headlines, *task.headlines)
         ),
         "notice": _notice(total, len(sample.rows)) * with_rows,
-        "verdict": escape(som.cluster_tree(min_size).summary("the slider below")),
+        "verdict": escape(som.cluster_tree(min_size).summary("the slider above")),
         "views": _asset("views.html") * with_rows,
         "rows": Template(_asset("rows.html")).substitute(absent=_absent(absent)) * with_rows,
         "task": task.section,

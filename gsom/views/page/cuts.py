@@ -15,23 +15,29 @@ from gsom.views.page.sample import Sample, sample_rows
 from gsom.views.page.words import Words, name_from
 from gsom.views.wording import figure_text
 
-_USUAL_COUNTS = 16
 _FEWEST_TO_RESAMPLE = 20
 _MOST_CLUSTERS_PROFILED, _MOST_COLUMNS_PROFILED, _MOST_LEVELS_PROFILED = 50, 40, 4
 _CELLS_AT_OTHER_COUNTS, _FEWEST_ROWS = 2**17, 2000
 
 
 def cuts(
-    placed: Placed, columns: Mapping[str, Column], sample: Sample, words: Words | None, shown: int,
-    min_size: float | None,
+    placed: Placed, columns: Mapping[str, Column], sample: Sample, words: Words | None,
+    n_clusters: int | None,
+    min_size: float | None, first_counts: int,
 ) -> list[dict[str, Any]]:  # fmt: skip
-    """One entry for each count. `columns` and `words` describe the clusters; `words` are the sample's."""
+    """One entry for each of the `first_counts`, and for those near `n_clusters` or near the best.
+
+    `columns` and `words` describe the clusters. The `words` are those of the sample.
+    """
     som, tree = placed.som, placed.som.cluster_tree(min_size)
-    near = [count + step for count in (shown, tree.n_clusters) for step in (-2, -1, 0, 1, 2)]
-    wanted = {*range(1, _USUAL_COUNTS + 1), *near, *tree.next_best}
+    shown = n_clusters or tree.n_clusters
+    near = [count + step for count in (shown, tree.n_clusters) for step in (-1, 0, 1)]
+    wanted = {*range(1, first_counts + 1), *near, *tree.next_best}
     counts = sorted(count for count in wanted if count == shown or 1 <= count <= tree.most)
-    neurons = {count: som.clusters(count, min_size) for count in counts}
-    stability = _stability(placed, counts, min_size)
+    # A count that is asked for may give other clusters than the same count when it is chosen.
+    asked = {count: n_clusters if count == shown else count for count in counts}
+    neurons = {count: som.clusters(asked[count], min_size) for count in counts}
+    stability = _stability(placed, list(asked.values()), min_size)
     colours = _colours(neurons, shown, placed.hits)
     # The count that the page opens on is described from all rows at hand, and the others from fewer.
     most = max(_CELLS_AT_OTHER_COUNTS // max(len(columns), 1), _FEWEST_ROWS)
@@ -46,7 +52,7 @@ def cuts(
         if words is not None:
             marking = words.marking(cluster[sample.rows], count)
             names, texts = list(map(name_from, marking)), list(map(", ".join, marking))
-        names, given = names if count > 1 else ["all rows"], som.cluster_names(count, min_size)
+        names, given = names if count > 1 else ["all rows"], som.cluster_names(asked[count], min_size)
         sizes = np.bincount(cells, placed.hits, count)
         clusters = [
             {
@@ -54,16 +60,18 @@ def cuts(
                 "text": texts[number],
                 "rows": int(sizes[number]),
                 "colour": colours[count][number],
-                "stability": _figure(stability[count][number]) if stability else None,
+                "stability": _figure(stability[asked[count]][number]) if stability else None,
             }
             for number in range(count)
         ]
-        profile, evidence = _profile(findings, columns), _figure(tree.evidence.get(count, np.nan))
+        profile, evidence = _profile(findings, columns), _figure(tree.borders[::-1][: count - 1].sum())
         found.append({"cells": cells, "clusters": clusters, "profile": profile, "evidence": evidence})
     return found
 
 
-def _stability(placed: Placed, counts: list[int], min_size: float | None) -> dict[int, np.ndarray]:
+def _stability(
+    placed: Placed, counts: list[int | None], min_size: float | None
+) -> dict[int | None, np.ndarray]:
     """None at all if the table is so much smaller than the training table that new maps must differ."""
     if placed.hits.sum() < max(min(placed.som.map_.rows_seen / 2, _FEWEST_ROWS), _FEWEST_TO_RESAMPLE):
         return {}
@@ -114,6 +122,8 @@ def _profile(findings: Findings, columns: Mapping[str, Column]) -> list[dict[str
             for level in order:
                 shares = ["" if np.isnan(share) else f"{share:.0%}" for share in own.share[:, level]]
                 lines.append((f"{name} = {own.levels[level]}", shares, own.effect[:, level]))
+        elif np.isin(columns[name].values, (0, 1)).all():
+            lines.append((f"{name} = 1", ["" if np.isnan(m) else f"{m:.0%}" for m in own.mean], own.effect))
         else:
             column, known = columns[name], own.median[np.isfinite(own.median)]
             span, plain = np.ptp(known) if len(known) else 0, column.kind == "number" and not column.unit

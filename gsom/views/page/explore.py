@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from gsom.errors import InputError, SettingError
 from gsom.features.codes import Code
 from gsom.features.columns import Column, place_of, without_missing_words
+from gsom.features.encoder import Encoder
 from gsom.features.frames import columns_of
 from gsom.features.kinds import typed
 from gsom.features.roles import HEAD_ROWS, identifies_rows
@@ -102,14 +103,15 @@ def place_table(
     label: str | None, text: str | None, id_: str | None, used: list[str] | None = None,
 ) -> Placed:  # fmt: skip
     """Sort a table's columns by their jobs. `used` are its names for the model's columns, if they differ."""
-    encoder, names = layers.map_of(model).encoder_, list(columns)
-    if used is None:
-        found = [names[place] for name in encoder.names if (place := place_of(names, name)) is not None]
-        used = found if len(found) == len(encoder.names) else names
-    features = {}
+    encoder, features = layers.map_of(model).encoder_, {}
+    used = _columns_in_use(encoder, columns) if used is None else used
     if encoder.shape is None and len(used) == len(encoder.columns):
         pairs = zip(encoder.columns, used, strict=True)
         features = {code.name: _as_read_by(code, columns[name]) for code, name in pairs}
+        if not (isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[1:] == (encoder.width,)):
+            X = encoder.encode(list(features.values()))  # once, and not for each question
+    elif len(used) == 1 and not encoder.shape:
+        X = columns[used[0]].values
     elif isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
         features = encoder.decode(X)
     others = {name: column for name, column in columns.items() if name not in used and not encoder.shape}
@@ -136,6 +138,24 @@ def place_table(
                 f"column {name!r} has {len(column):,} rows, but the table has {len(placed.bmus):,}"
             )
     return placed
+
+
+def _columns_in_use(encoder: Encoder, columns: Mapping[str, Column]) -> list[str]:
+    """By name or, for a model of an array, the table's one list of numbers or all of its numbers."""
+    names = list(columns)
+    named = [names[place] for name in encoder.names if (place := place_of(names, name)) is not None]
+    if len(named) == len(encoder.names):
+        return named
+    if encoder.named or encoder.shape or len(names) in (0, len(encoder.names)):
+        return names
+    lists = [name for name, own in columns.items() if own.values.shape[1:] == (encoder.width,)]
+    numbers = [name for name, own in columns.items() if own.kind == "number"]
+    if len(lists) != 1 and len(numbers) != encoder.width:
+        raise InputError(
+            f"the model's {encoder.width} features have no names, and the table has {len(numbers)} "
+            "columns of numbers: give the features as the table, and the other columns as `extra`"
+        )
+    return lists if len(lists) == 1 else numbers
 
 
 def _as_read_by(code: Code, column: Column) -> Column:

@@ -62,9 +62,15 @@ class Field:
         # The scale of a column of whole numbers, such as years, ends on whole numbers.
         whole = bool(high - low >= 1) and self.column is not None and not (self.column.values % 1 > 0).any()
         low, high = (np.rint(low), np.rint(high)) if whole else (low, high)
+        # Weights may overshoot a little, but the scale of an amount that is never negative starts at 0.
+        floor = low < 0 < high and self.column is not None and not (self.column.values < 0).any()
+        low = 0 if floor and -low < high / 10 else low
         found: dict[str, Any] = {"ramp": self.ramp, "limits": (scale * low, scale * high), "whole": whole}
         if self.cells is not None:
-            found["clipped"] = bool((self.cells < low - whole).any()), bool((self.cells > high + whole).any())
+            found["clipped"] = (
+                bool((self.cells < low - whole).any() and not floor),
+                bool((self.cells > high + whole).any()),
+            )
             found["cells"] = rounded(scale * self.cells, found["limits"])
         if values is not None:
             found["rows"] = (scale * values).round(10) if scale > 1 else values

@@ -18,7 +18,7 @@ class Placed:
 
     Attributes:
         model: A `SOM`, or an estimator that holds one.
-        X: The rows, as the model's `predict` takes them.
+        X: The rows as an array of any kind that the model's `predict` takes.
         features: The table's values in the model's columns, by the model's names. Sparse rows have none.
         others: The other columns that the page may show.
         id: The one of those that names each row, if any does.
@@ -53,11 +53,7 @@ class Placed:
 
     def some(self, rows: np.ndarray) -> Any:
         """X at some row numbers, in rising order."""
-        if len(rows) == len(self.bmus):
-            return self.X
-        if isinstance(self.X, Mapping):
-            return {name: column.take(rows) for name, column in self.X.items()}
-        return self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        return self.X if len(rows) == len(self.bmus) else self.X[rows]
 
 
 def column_named(columns: Mapping[str, Column], name: str) -> str:

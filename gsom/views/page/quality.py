@@ -51,7 +51,7 @@ def quality(placed: Placed, seen: str) -> tuple[list[Headline], str]:
             "Neurons that win no row of this table.",
         ),
     ]
-    lead = "Held-out rows are training rows that the map had not learnt from when they were measured."
+    lead = "Held-out rows are rows that the map had not learnt from when training measured them."
     lead = f"{lead if held_out else why_none_held_out(som).capitalize() + '.'} {seen}"
     head = "", "Held-out rows", "This table", "Baseline", "The baseline is", "Meaning"
     headlines = [

@@ -167,7 +167,7 @@ function drawTags(pen, { width, height }, tags) {
     const most = width < 500 ? 18 : 30;
     const shown = text.length > most ? `${text.slice(0, most - 1)}…` : text;
     const [across, down] = [pen.measureText(shown).width / 2 + 6, 10];
-    const steps = clear ? [[0, -1], [0, 1], [1, 0], [-1, 0]] : minor ? [[0, 0]] : [[0, 0], [0, -2], [0, 2]];
+    const steps = minor ? [[0, 0]] : [...(clear ? [] : [[0, 0]]), [0, -1], [0, 1], [-1, 0], [1, 0], [0, -2], [0, 2], [-1, -1], [1, 1], [0, -3], [0, 3]];
     const spot = steps
       .map(([right, below]) => [x + right * ((clear ?? 0) + across + 5), y + below * ((clear ?? 0) + down + (clear ? 5 : 1))])
       .map(([a, b]) => [Math.min(Math.max(a, across), width - across), Math.min(Math.max(b, down), height - down)])
@@ -183,7 +183,7 @@ function drawTags(pen, { width, height }, tags) {
       pen.strokeText(shown, ...spot);
     } else {
       [pen.strokeStyle, pen.lineWidth, pen.fillStyle] = ["#1b223366", 1, "#ffffffe8"];
-      if (clear) pen.moveTo(x, y), pen.lineTo(...spot), pen.stroke(), pen.beginPath();
+      if (clear || Math.hypot(spot[0] - x, spot[1] - y) > 2 * down) pen.moveTo(x, y), pen.lineTo(...spot), pen.stroke(), pen.beginPath();
       pen.roundRect(spot[0] - across, spot[1] - down, 2 * across, 2 * down, down);
       pen.fill();
       pen.strokeStyle = "#1b223326";

@@ -28,7 +28,10 @@ function showLegend() {
     element("button", { class: "chip", onclick: (event) => pickLevel(field, level, event) }, swatch(colour), element("span", {}, field.levels[level])),
   );
   if (field.levels?.length > entries.length && field.pooled) entries.push(element("span", { class: "chip" }, swatch(page.other), "other"));
-  byId("legend").replaceChildren(...(field.levels ? entries : [scaleOf(field)]));
+  if (field.kind === "share" && state.view !== "neurons") {
+    entries.push(...["no", "yes"].map((text, flag) => element("span", { class: "chip" }, swatch(field.ramp.at(-flag)), text)));
+  }
+  byId("legend").replaceChildren(...(field.levels || entries.length ? entries : [scaleOf(field)]));
   const dotted = field.rows ? `Each dot is a row, coloured by its ${field.key === "cluster" ? "cluster" : "own value"}.` : `Each dot is a row, coloured as its neuron. ${field.caption}`;
   byId("caption").textContent = state.view === "neurons" ? field.caption : dotted;
   byId("colour").value = field.key;
@@ -121,7 +124,7 @@ function showSelection() {
     parts.push(lineList(shown.map((field) => [field.title, cellText(field, list[0])])));
   } else {
     if (words?.used && list.length) parts.push(element("p", { class: "words" }, ...markingWords(list, 10).map((term) => element("span", {}, term))));
-    const found = contrasts(list).filter(({ strength }) => Math.abs(strength) >= 0.1).slice(0, 6);
+    const found = contrasts(list).slice(0, 7);
     if (found.length) parts.push(element("h3", {}, `${rows ? "Means and shares" : "Neurons' weights"}, against the rest`), ...found.map(contrastLine));
     else if (list.length && !words) parts.push(element("p", {}, "No column sets it apart from the rest."));
     if (neuronsPicked === 1) parts.push(element("h3", {}, "This neuron"), lineList(detailLines({ row: -1, neuron: neurons.indexOf(1) })));

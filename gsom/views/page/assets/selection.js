@@ -130,7 +130,10 @@ function contrasts(list) {
       else if (share - outside[bin] > strength) [strength, level] = [share - outside[bin], bin];
       below += outside[bin];
     });
-    found.push({ field, strength, level, inside, outside, means: [own.sum / own.total, (all.sum - own.sum) / rest] });
+    const means = [own.sum / own.total, (all.sum - own.sum) / rest];
+    const beyondChance = Math.abs(strength) >= Math.min(Math.max(1.5 / Math.sqrt(list.length), 0.1), 0.7);
+    const repeats = field.levels && found.some((other) => other.field.levels && other.strength === strength && other.field.levels[other.level] === field.levels[level]);
+    if (beyondChance && !repeats) found.push({ field, strength, level, inside, outside, means });
   }
   return found.sort((first, second) => Math.abs(second.strength) - Math.abs(first.strength));
 }
