@@ -17,9 +17,9 @@ NEARBY = 0.05  # the share of the rows that a neuron is set beside when its remo
 _LANDMARKS = 1024
 # A group of under this share of the training rows is too small to vouch for itself.
 _SMALL_GROUP = (0.02, 0.03)
-# Remoteness past this many times the 99th percentile of the distances counts by its logarithm. At 0.3 an odd
-# class hides among the training rows; at 1.4 the ends of a thin cloud drown the rows that leave it sideways.
-_KNEE = 0.85
+# Remoteness past this many times the distances' upper quartile counts by its logarithm. At 0.5 an odd
+# class hides among the training rows. Far past 2, small harmless groups take all the alarms.
+_KNEE = 1.6
 _FEWEST_ROWS = 2
 _WORST = 1e30  # finite, so that ranking metrics take the score of an empty row
 
@@ -73,7 +73,7 @@ class AnomalyScore:
         reach = torch.cat([apart[:, first:].mean(1) for apart, _ in _nearest_landmarks(fitted, last)])
         # A neuron's own rows already lie some way from it, which their distance tells.
         remoteness = (reach.square() - (squares / mass).nan_to_num_()).clamp_min_(0).sqrt_()
-        knee = _KNEE * float(quantiles(distance[:, None], weight[:, None], torch.tensor([0.99])))
+        knee = _KNEE * float(quantiles(distance[:, None], weight[:, None], torch.tensor([0.75])))
         return replace(scorer, remoteness=knee * torch.asinh(remoteness / knee)) if knee else scorer
 
     @classmethod
