@@ -17,7 +17,7 @@ from gsom.maps.train.config import TrainConfig, coarser_grids, sample_size
 from gsom.maps.train.held_out import same_rows
 from gsom.maps.train.population import fittest_layout
 
-_LEAST_GLIMPSE, _GLIMPSE_CELLS = 512, 2**16  # the rows that set the start; the second is rows x neurons
+_LEAST_GLIMPSE, _GLIMPSE_CELLS = 512, 2**17  # the rows that set the start; the second is rows x neurons
 
 
 def starting_maps(

@@ -13,12 +13,12 @@ from gsom.maps.train.neighborhoods import WIDTHS
 ALGORITHMS = ("batch", "online")
 SCHEDULES = ("tuned", "published")
 
-# Pairs are the values at the start and at the end. `scripts/bench ablation --constants` varies them.
+# Pairs are the values at the start and at the end. `scripts/bench ablation constants` varies them.
 COARSEST_SIDE = 12
 POPULATION = 8
 LAYOUT_SIGMA = 0.4, 0.7  # the start is a share of the coarsest grid's side
-COARSE_SIGMA, COARSE_STEPS = (1.75, 0.8), 4  # on each grid between the coarsest and the full one
-FINE_SIGMA, FINE_EPOCHS = (1.75, 0.8), 4  # on the full grid, before a finish
+COARSE_SIGMA, COARSE_STEPS = (2.4, 0.9), 5  # on each grid between the coarsest and the full one
+FINE_SIGMA, FINE_EPOCHS = (2.2, 0.8), 4  # on the full grid, before a finish
 PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish
 WIDE_EPOCHS = 20  # from a start that is not in order
 ONLINE_EPOCHS = 10

@@ -18,9 +18,9 @@ from gsom.maps.rows import Batch
 from gsom.maps.statistics import neighbour_distances
 
 # `scripts/bench ablation constants` halves and doubles each.
-SHARING = 0.2  # of a pull, with a neighbour that is just like the BMU
+SHARING = 0.25  # of a pull, with a neighbour that is just like the BMU
 TENSION = 0.06  # towards such a neighbour, for each of its rows
-PENALTY = 1.5  # the pull on the nearest adjacent neuron and the push on its rival, beside 1 on the BMU
+PENALTY = 1.7  # the pull on the nearest adjacent neuron and the push on its rival, beside 1 on the BMU
 MARGIN = 0.1  # the penalty fades once the adjacent neuron is nearer than its rival by this share
 OUTLYING = 3.5  # in typical distances: a row this far off pulls hardest, so a lone outlier hardly does
 
