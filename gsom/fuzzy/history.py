@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from gsom.fuzzy.micro_clusters import cheapest, mass_of, separations, squared_distances, subtrees, ward
 from gsom.kernels.stream import CENTRE, MASS, nearest, pool
 
-CENSUS_SIZE, MOST_RETIRED = 256, 256
+CENSUS_SIZE, MOST_RETIRED = 128, 256
 _SAME_PLACE = 1.0  # a cluster this near a retired one, in their summed deviations, has returned
 
 

@@ -22,7 +22,7 @@ from gsom.fuzzy.micro_clusters import (
 from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
 from gsom.kernels.stream import CENTRE, DRIFT, MASS, OUTLIERS, SCATTER, Forest, Layer, nearest, pool
 
-SHORT_STRETCH, LONG_STRETCH = 128, 16384  # rows between reclusterings, after a run of outliers and at most
+SHORT_STRETCH, LONG_STRETCH = 128, 32768  # rows between reclusterings, after a run of outliers and at most
 BASE_MICRO_CLUSTERS, MORE_A_CLUSTER, MAX_NOISE = 96, 5, 48
 _PROBATION_MASS, _PROBATION_SILENCE = 32, 1000  # so light a cluster retires after so short a silence
 _SILENCE_A_ROW = 150  # a heavier one may be silent this long for each row it holds
@@ -109,9 +109,13 @@ class _Reclustering:
             groups = np.minimum(groups, self.known)
         forest = ward(moments, groups)
         worthwhile = self.settings.detail * state.variance * self.mass.sum() or np.inf
-        standards = structure.Standards.of(
-            forest, moments, dimensions(state.layer.histogram, features), worthwhile
+        # Heavy tails make distances vary as few dimensions do, so the angles get a say too.
+        members = slice(state.layer.starts[-2])
+        spread = max(
+            dimensions(state.layer.histogram, features),
+            structure.directions(moments[members, CENTRE], self.old_owners[members], state.layer.centres),
         )
+        standards = structure.Standards.of(forest, moments, spread, worthwhile)
         split = structure.splits(forest, standards)
         homes, firsts = subtrees(forest.into, ~split)
         pieces = pool(moments, homes, len(firsts))

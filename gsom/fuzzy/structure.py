@@ -35,7 +35,9 @@ class Standards(NamedTuple):
         if len(merges) > 16:
             distances = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)
             spacing = np.sort(distances)[len(merges) // 4] / 3
-        return cls(moments.shape[2], worthwhile, 1 / dimensions, grain_of(moments), spacing)
+        # Correlated features may put all of a micro-cluster's scatter on one line; independent ones cannot.
+        hidden_share = min(1, (moments.shape[2] / dimensions) ** 0.7 / dimensions)
+        return cls(moments.shape[2], worthwhile, hidden_share, grain_of(moments), spacing)
 
     def floored(self, scatter: np.ndarray, mass: np.ndarray) -> np.ndarray:
         return np.maximum(scatter, mass * max(self.grain.sum(), self.spacing)) + _TINY
@@ -46,6 +48,15 @@ class Standards(NamedTuple):
             squares = np.square(lines)
             scatter = np.maximum(scatter, mass * (squares @ self.grain) / (squares.sum(1) + _TINY))
         return scatter + _TINY
+
+
+def directions(points: np.ndarray, owners: np.ndarray, centres: np.ndarray) -> float:
+    """In how many directions micro-clusters spread from their centres: one over their mean squared cosine."""
+    offsets = points - centres[owners]
+    lengths = np.einsum("pf,pf->p", offsets, offsets)
+    cosines = np.einsum("pf,pf->p", offsets[1:], offsets[:-1]) ** 2 / lengths[1:] / lengths[:-1]
+    cosines = cosines[(owners[1:] == owners[:-1]) & np.isfinite(cosines)]
+    return min(points.shape[1], len(cosines) / (cosines.sum() + 1))
 
 
 def gains(

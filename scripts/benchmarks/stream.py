@@ -118,7 +118,8 @@ def objective(data: Path) -> None:
         for fuzzifier, rows in ((2, X), (1.3, X), (1.3, X[labels.argsort(kind="stable")])):
             batch = gsom.FuzzyCMeans(count, fuzzifier=fuzzifier, device="cpu").fit(X)
             ratios.append(
-                learned(rows, n_clusters=count, fuzzifier=fuzzifier).validity(X).objective / batch.objective_
+                learned(rows, n_clusters=count, fuzzifier=fuzzifier, scale=None).validity(X).objective
+                / batch.objective_
             )
         print_row(name, count, *ratios)
 
@@ -130,11 +131,11 @@ def published(data: Path) -> None:
         figures = []
         for seed, algorithm in itertools.product(range(5), ("micro_clusters", "published")):
             X, labels = load_set(data, name, seed)
-            given = {"algorithm": algorithm, "n_clusters": len(set(labels)), "half_life": None}
+            given = {"algorithm": algorithm, "n_clusters": len(set(labels)), "half_life": None, "scale": None}
             batch = gsom.FuzzyCMeans(given["n_clusters"], fuzzifier=1.3, device="cpu").fit(X).objective_
             began, fixed = time.process_time(), learned(X, **given)
             took = (time.process_time() - began) / len(X) * 1e6
-            models = learned(X, algorithm=algorithm), fixed
+            models = learned(X, algorithm=algorithm, scale=None), fixed
             scores = [adjusted_rand_score(labels, model.predict(X)) for model in models]
             for rows in (X, X[labels.argsort(kind="stable")]):
                 scores.append(learned(rows, fuzzifier=1.3, **given).validity(X).objective / batch)

@@ -37,6 +37,12 @@ def test_a_lattice_too_fine_to_show_its_step_is_no_separation():
     assert {learned((apart + 5 * noise(6000, seed=seed)).round()).n_clusters_ for seed in range(8)} == {2}
 
 
+def test_correlated_features_do_not_shatter_a_long_stream():
+    sheet = np.tanh(noise(3000, 3) @ noise(3, 30, 1) / 2)
+    rows = sheet[np.random.default_rng(0).integers(3000, size=60_000)] + 0.05 * noise(60_000, 30)
+    assert learned(rows).n_clusters_ < 20
+
+
 def test_a_tight_cluster_stays_out_of_a_loose_neighbour():
     tight = np.random.default_rng(0).integers(2, size=(4000, 1))
     assert (
