@@ -17,7 +17,8 @@ from gsom.errors import SettingError, require_count
 DeviceLike = str | torch.device
 Seed = int | np.random.RandomState | None
 
-_Arguments, _Value = ParamSpec("_Arguments"), TypeVar("_Value")
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
 
 
 class Card(NamedTuple):
