@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self, cast
+from typing import Any, Generic, NamedTuple, Self
 
 import torch
 from sklearn.base import OutlierMixin
@@ -198,7 +198,10 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         return Monitor.begin(scorer, table.shape[1], float(self.false_alarm_rate), seed), table
 
     def _start(self, rows: Tensor, seed: int) -> FittedMap:
-        changes = {"shape": grid_for(self, _EXPECTED_STREAM, rows.shape[1]).shape, "random_state": seed}
+        changes: dict[str, Any] = {
+            "shape": grid_for(self, _EXPECTED_STREAM, rows.shape[1]).shape,
+            "random_state": seed,
+        }
         self._adopt(fit := self._train(rows, None, None, device="cpu", **changes), **changes)
         return fit.map
 
@@ -228,7 +231,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         Returns:
             `(rows,)` scores less `offset_`: negative for an alarm.
         """
-        return cast(Array, self.score_samples(X) - self.offset_)
+        return self.score_samples(X) - self.offset_
 
     def predict(self, X: Data[Array]) -> Array:
         """Flag the unusual rows. A row with nothing to compare is an alarm.
@@ -239,7 +242,7 @@ class SOMAnomalyDetector(OutlierMixin, MapHolder):
         Returns:
             `(rows,)` verdicts: -1 for an alarm, and 1 for a normal row.
         """
-        return cast(Array, 2 * (self.decision_function(X) >= 0) - 1)
+        return 2 * (self.decision_function(X) >= 0) - 1
 
     def explain(self, X: Data[Array], top: int = 3) -> list[list[str]]:
         """Name the columns that make each row unusual.

@@ -22,8 +22,8 @@ def labels_and_mask(y: Values | None, rows: int, owner: object) -> tuple[np.ndar
     labels = np.asarray(on_host(y), object if _is_mixed_list(y) else None)
     if labels.shape[:1] != (rows,):
         raise InputError(f"y has shape {labels.shape}, but X has {rows} rows")
-    if hasattr(y, "isna"):
-        missing = np.asarray(y.isna())
+    if (isna := getattr(y, "isna", None)) is not None:
+        missing = np.asarray(isna())
     elif labels.dtype == object:
         missing = np.frompyfunc(_is_missing, 1, 1)(labels).astype(bool)
     else:

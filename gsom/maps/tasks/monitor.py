@@ -167,14 +167,16 @@ class Monitor:
         if len(self.limit.distance):
             limit = limit.corrected(int(alarm[normal].sum()), int(normal.sum()))
         fitted, generator = scorer.map, reseed(torch.Generator(), self.seed, self.rows_seen)
-        rows = block if normal.all() else block[normal]
+        rows = block if normal.all() else block[torch.from_numpy(normal)]
         recent = None if self.recent is None else torch.cat([self.recent, rows])[-self._longest() :]
         if len(rows):
             worse = distance[normal].mean() > _WORSE * np.minimum(limit.distance, limit.fence).mean()
             if recent is not None and job.settings.scale in ("standard", "robust") and self._has_quadrupled():
                 fitted = rescaled(fitted, recent, job.settings.scale, job.encoder, generator)
                 limit = limit.stretched(*_stretch(scorer.map, fitted, rows, distance[normal]))
-            fitted = taught(fitted, rows, match[0][normal, 0], job.settings, generator, revive=worse)
+            fitted = taught(
+                fitted, rows, torch.from_numpy(bmu[normal]), job.settings, generator, revive=worse
+            )
         monitor = replace(self, scorer=_scorer(fitted, limit), limit=limit, waiting=block[:0], recent=recent)
         if job.tell is not None:
             figures = {"alarms/share": alarm.mean(), "alarms/not_learnt": 1 - normal.mean()}

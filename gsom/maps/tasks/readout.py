@@ -51,7 +51,7 @@ class Readout:
     def say(self, neuron: Tensor, distance: Tensor) -> Tensor:
         """`(rows, neighbours)` weights that fall from 1 for the nearest neuron to 0 for the last."""
         squared = torch.where(neuron >= 0, distance, 0.0) ** 2
-        excess = squared - squared[:, :1]
+        excess = torch.where(squared > squared[:, :1], squared - squared[:, :1], 0.0)  # both may be infinite
         curve = torch.exp(-excess / (self.smoothing * excess[:, -1:].clamp(max=self.reach)).clamp_min(_TINY))
         # Clamped, since ONNX's optimizer drops the addition of so small a number.
         return (curve - curve[:, -1:]).clamp_min(_TINY) / (1 - curve[:, -1:]).clamp_min(_TINY)
