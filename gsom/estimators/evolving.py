@@ -168,7 +168,7 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
             self._learn(*self._checked_rows(table), None, whole=True)
             if not self.__sklearn_is_fitted__():
                 raise InputError("X has no values: every row is all missing")
-            self.labels_ = like_input(self._partition_for(table).nearest(table), X)
+            self.labels_: Any = like_input(self._partition_for(table).nearest(table), X)
         return self
 
     def partial_fit(self, X: Data[Array], y: object = None) -> Self:
@@ -198,7 +198,9 @@ class EvolvingFuzzyKohonen(FuzzyEstimator):
         with self._all_or_nothing():
             rows, usable = self._batch(X)
             self._learn(rows, usable, parts)
-        return Readings(*(like_input(torch.from_numpy(field), X) for field in Readings.joined(parts, usable)))
+        return Readings._make(
+            like_input(torch.from_numpy(field), X) for field in Readings.joined(parts, usable)
+        )
 
     def rules(self, conditions: int = 6) -> str:
         """Describe each cluster in a line: "IF length is about 4.9 ± 0.3 AND ... THEN cluster 0 (...)".

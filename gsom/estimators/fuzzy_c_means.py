@@ -129,7 +129,7 @@ class FuzzyCMeans(FuzzyEstimator):
             self.cluster_centers_ = solution.centres.numpy(force=True)
             self.widths_ = solution.widths.numpy(force=True)
             self.__dict__.update(zip(_FIGURES, solution.validity, strict=True))
-            self.labels_ = like_input(self._partition(device).nearest(rows), X)
+            self.labels_: Any = like_input(self._partition(device).nearest(rows), X)
             collapsed = c_means.collapsed(solution)
             self.collapsed_ = collapsed > 0
         if collapsed and self.possibilistic:

@@ -62,7 +62,7 @@ def _readings(values: object, name: str) -> np.ndarray:
     if isinstance(values, Tensor):
         values = (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:
-        array = np.ma.asarray(values)
+        array: np.ndarray = np.ma.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         if array.dtype.kind == "O" and hasattr(values, "to_numpy"):

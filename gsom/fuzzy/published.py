@@ -62,7 +62,7 @@ class PublishedState:
     @classmethod
     def from_tree(cls, tree: dict[str, Any], features: int) -> "PublishedState":
         """The compiled loop trusts the shapes, so each is checked here."""
-        state = cls(**tree | {"function": MembershipFunction.from_tree(tree["function"])})
+        state = replace(cls(**tree), function=MembershipFunction.from_tree(tree["function"]))
         count = len(state.moments)
         shapes = (count, 3, features), (count,), (BINS,), (features,)
         numbers = zip((state.moments, state.wins, state.histogram, state.units), shapes, strict=True)

@@ -46,7 +46,7 @@ class Snapshot:
         """The layer after the `usable` rows. `log` is told whenever its clusters are worked out anew."""
         state, step = self.state, chunk_rows(rows.shape[1], cached=True)
         learn: Callable[..., State | PublishedState] = published.learn if settings.published else stream.learn
-        tell = log and (lambda state: log(Snapshot(state, settings)))
+        tell = None if log is None else lambda moment: log(Snapshot(moment, settings))
         for start in range(0, len(rows), step):
             chunk, keep = rows[start : start + step], usable[start : start + step]
             chunk = np.require(chunk if keep.all() else chunk[keep], np.float64, ["C", "W"])

@@ -171,11 +171,11 @@ class LineTable(Table):
         for number, line in enumerate(lines, first):
             try:
                 if cells := self._cells(line):
-                    name = [_text(cells[place]) for place in wanted.carried] or [number]
+                    name = [_text(cells[place]) for place in wanted.carried]
                     rows.append(
                         [self._number(cells[place], place, parse, wanted.largest) for place, parse in columns]
                     )
-                    names.append(name)
+                    names.append(name or [str(number)])
             except InputError as error:
                 complaints.append(f"line {number} {error}")
         return (

@@ -48,7 +48,7 @@ class Progress:
             name: Reading(Bookmark(*bookmark), Bookmark(*opening), bool(ended))
             for name, (bookmark, opening, ended) in tree["inputs"].items()
         }
-        found = cls(**tree | {"inputs": inputs, "output": tree["output"] and Extent(*tree["output"])})
+        found = replace(cls(**tree), inputs=inputs, output=tree["output"] and Extent(*tree["output"]))
         require_count("its window", found.window, 1, LONGEST_WINDOW)
         marks = [number for reading in inputs.values() for mark in reading[:2] for number in mark]
         for number in (found.answered, *(found.output or ()), *marks):
