@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from sklearn.base import BaseEstimator
 
+from gsom.devices import ignoring_default_device
 from gsom.errors import InputError
 from gsom.types import Array, Data, Values
 from gsom.views import colours, layers, raster
@@ -19,6 +20,7 @@ _MOST_CLASSES = 40
 _MOST_TILE_PIXELS = 4096
 
 
+@ignoring_default_device
 def plot_embedding(
     model: BaseEstimator, X: Data[Array], y: Values | None = None, layout: Literal["grid", "free"] = "grid",
     *, ax: Axes | None = None,
@@ -73,6 +75,7 @@ def plot_embedding(
     return frame_map(ax, som, "Rows", whole=layout == "grid")
 
 
+@ignoring_default_device
 def plot_neurons(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """Draw each neuron's weights in its cell, all on one scale.
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
+from gsom.devices import ignoring_default_device
 from gsom.errors import SettingError
 from gsom.views import raster
 from gsom.views.raster import Layer
@@ -22,6 +23,7 @@ _SMALL_GROUP = 0.015  # of the neurons: a name would cover it
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
+@ignoring_default_device
 def draw(layer: Layer, ax: Axes | None = None, pixels: int = _PIXELS) -> Axes:
     ax = ax or new_figure(5.5, 4.5).subplots()
     left, right, top, bottom = raster.bounds(layer.grid)

@@ -8,6 +8,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import load_wine, make_blobs
 
 import gsom
@@ -153,7 +154,8 @@ def test_a_detectors_alarms_are_listed_with_their_causes():
     detector, today = gsom.SOMAnomalyDetector((5, 5), random_state=0).fit(X[:600]), X[600:].copy()
     today.loc[600:609, "flow"] = 30
     today.loc[610] = np.nan
-    html = views.explorer(detector, today).html
+    with torch.device("meta"):  # stands in for a GPU as the default device
+        html = views.explorer(detector, today).html
     alarms, fields = detector.predict(today) == -1, data_of(html)["fields"]
     np.testing.assert_array_equal(fields["Alarms"]["rows"], alarms)
     assert f"{alarms.sum()} alarms in 300 rows" in words_of(html)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from gsom.devices import ignoring_default_device
 from gsom.errors import InputError, SettingError
 from gsom.features.codes import Code
 from gsom.features.columns import Column, place_of, without_missing_words
@@ -59,6 +60,7 @@ class Explorer:
         )
 
 
+@ignoring_default_device
 def explorer(
     model: BaseEstimator, table: Data[Array], n_clusters: int | None = None, min_size: float | None = None, *,
     label: str | None = None, text: str | None = None, id: str | None = None,
