@@ -48,8 +48,8 @@ class Estimator(BaseEstimator):
     @encoder_.setter
     def encoder_(self, encoder: Encoder) -> None:
         self.n_features_in_ = len(encoder.names)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).pop("_encoder", None)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("_encoder", None)
         if encoder.named:
             self.feature_names_in_ = np.array(encoder.names, object)
         if not encoder.is_plain:

@@ -114,7 +114,7 @@ class Column:
             return self.values
         if self.kind == "date":
             return as_moments(self.values)
-        return np.where(self.missing(), None, self.labels())  # type: ignore[call-overload]
+        return np.where(self.missing(), np.array(None), self.labels())
 
     def show(self, value: float) -> str:
         """One value, such as a median, as a person would write it in this column."""
@@ -123,9 +123,9 @@ class Column:
         if not np.isfinite(value):
             return ""
         if self.kind == "date":
-            return str(as_moments(np.float64(value))).removesuffix("T00:00:00").replace("T", " ")
+            return str(as_moments(float(value))).removesuffix("T00:00:00").replace("T", " ")
         if self.kind == "time":
-            return str(as_moments(np.float64(value) / 24))[11:].removesuffix(":00")
+            return str(as_moments(float(value) / 24))[11:].removesuffix(":00")
         size = abs(value) * (100 if self.unit == "%" else 1)
         digits = f"{size:,.0f}" if 1000 <= size < 1e15 else f"{size:.4g}"
         before = self.unit if self.unit[-1:] in ("$", "£", "€", "¥", "₹") else ""

@@ -57,7 +57,7 @@ def as_days(moments: np.ndarray) -> np.ndarray:
     return (moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
-def as_moments(days: np.ndarray) -> np.ndarray:
+def as_moments(days: np.ndarray | float) -> np.ndarray:
     """Days since 1970 as NumPy's dates, to the second."""
     return np.round(np.asarray(days) * 86400).astype("m8[s]") + np.datetime64(0, "s")
 
@@ -65,7 +65,9 @@ def as_moments(days: np.ndarray) -> np.ndarray:
 def _parsed(cells: Sequence[str], order: str | None) -> tuple[np.ndarray, np.ndarray]:
     days = np.fromiter((_moment(cell, order) for cell in cells), np.float64, len(cells))
     unread = np.isnan(days)
-    unread[unread] = [cells[place].lower() not in MISSING_AMONG_NUMBERS for place in np.flatnonzero(unread)]
+    unread[unread] = [
+        cells[place].lower() not in MISSING_AMONG_NUMBERS for place in unread.nonzero()[0].tolist()
+    ]
     return days, unread
 
 

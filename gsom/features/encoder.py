@@ -207,11 +207,11 @@ class Encoder:
     def feature_weights(self, given: Any) -> Any:
         """Weights by column, as a dict, a list, or an array in the rows' shape, as one for each feature."""
         if hasattr(given, "keys"):
-            weights = dict.fromkeys(self.names, 1.0)
+            by_name = dict.fromkeys(self.names, 1.0)
             for name in given.keys():  # noqa: SIM118
                 if str(name) not in self.left_out or given[name] != 0:
-                    weights[self.code(str(name)).name] = given[name]
-            return [weights[self.names[place]] for place in self.owner]
+                    by_name[self.code(str(name)).name] = given[name]
+            return [by_name[self.names[place]] for place in self.owner]
         weights = np.asarray(given.cpu() if hasattr(given, "cpu") else given)
         if self.kept is not None and weights.shape != (self.width,):
             try:

@@ -125,7 +125,7 @@ def column_of(name: str, given: Any) -> Column:
         return Column(name, "category", np.where(masked, -1, array.astype(np.int32)), _FLAG_LEVELS)
     if array.dtype.kind in "OUS":
         return _of_objects(
-            name, np.where(masked, None, array.astype(str) if array.dtype.kind == "S" else array)
+            name, np.where(masked, np.array(None), array.astype(str) if array.dtype.kind == "S" else array)
         )
     kind = "vector" if array.ndim > 1 else "date" if array.dtype.kind == "M" else "number"
     if array.dtype.kind in "Mm":

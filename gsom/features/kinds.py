@@ -21,8 +21,10 @@ _ANSWERS = {"false": "0", "no": "0", "n": "0", "true": "1", "yes": "1", "y": "1"
 
 def typed(column: Column, decimal: str | None = None) -> Column:
     """The column as its kind. `decimal` is the table's mark, for numbers that do not show their own."""
+    if column.kind == "category":  # pandas' dtype is also used for names and IDs
+        return _words(column) if len(column.levels) > _FEW_NUMBERS else as_category(column)
     if column.kind != "cells":
-        return as_category(column) if column.kind == "category" else column
+        return column
     column = without_missing_words(column)
     if not len(column.levels):
         return Column(column.name, "number", np.full(len(column), np.nan))
@@ -168,7 +170,9 @@ def table_decimal(columns: Sequence[Column]) -> str | None:
 
 
 def _used_levels(column: Column) -> Column:
-    return coded_column(column.name, column.values, np.where(column.counts(), column.levels, ""), column.kind)
+    return coded_column(
+        column.name, column.values, np.where(column.counts(), column.levels, "").tolist(), column.kind
+    )
 
 
 def _fits(read: np.ndarray, rows: np.ndarray) -> bool:

@@ -25,7 +25,7 @@ def choose_features(
         if has_id_name(raw.name) and raw.name not in asked:
             left_out[raw.name] = "an identifier"
             continue
-        column = typed(raw, decimal)
+        column = raw if raw.kind == "category" and raw.name in asked else typed(raw, decimal)
         if column.kind == "category" and not policy.any_kind and is_true_or_false(column.levels):
             column = as_numbers(column)
         if raw.name in asked:

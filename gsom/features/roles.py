@@ -110,16 +110,16 @@ def ends_in_totals(columns: Sequence[Column], heads: Sequence[Column], decimal: 
         # Most columns are ruled out by their first rows, which is far quicker than reading all.
         if (head.values < 0).any() or total >= np.nansum(head.values[:-1]) * (1 - _ROUNDING):
             above = np.nan_to_num(as_numbers(column, decimal).values[:-1], posinf=0, neginf=0)
-            sums += np.count_nonzero(above) > 2 and abs(above.sum() - total) <= _ROUNDING * abs(total)
+            sums += bool(np.count_nonzero(above) > 2 and abs(above.sum() - total) <= _ROUNDING * abs(total))
     return sums >= max(min(2, sum(head.kind == "number" for head in heads)), filled / 2, 1)
 
 
 def _variety(column: Column) -> int:
     """0 for no value, 1 for a constant, and else 2."""
     if column.has_levels:
-        return min(np.count_nonzero(column.counts()), 2)
+        return min(int(np.count_nonzero(column.counts())), 2)
     low, high = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
-    return 2 if (low < high).any() else int((low == high).any())
+    return 2 if (low < high).any() or np.isinf(high).any() else int((low == high).any())
 
 
 def _counts_rows(column: Column) -> bool:
@@ -133,7 +133,7 @@ def _counts_rows(column: Column) -> bool:
     whole = _whole_numbers(column)
     if not len(whole) or whole.min() not in (0, 1) or whole.max() > 2 * len(whole):
         return False
-    different = np.count_nonzero(np.bincount(whole.astype(np.int64)))
+    different = int(np.count_nonzero(np.bincount(whole.astype(np.int64))))
     rising, dense = np.mean(np.diff(whole) == 1) >= 0.8, different >= 0.9 * whole.max()
     if named:
         return bool(rising or (dense and different >= max(_FEWEST_ROWS_TO_JUDGE, len(whole) / 4)))

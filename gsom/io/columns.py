@@ -19,7 +19,7 @@ from gsom.io.table import Table
 NUMBERS_ALONE = Policy(any_kind=False, open_ended=True)
 _MOST_NUMBERED_CLASSES = 20
 _FEW_ROWS = 20
-_OR_IGNORE = " (`ignore` leaves a column out)"
+_OR_IGNORE = " (or name the column in `ignore` or `categories`)"
 
 
 @dataclass(frozen=True)

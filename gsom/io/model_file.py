@@ -90,7 +90,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         plain = (
             np.asarray(value).astype(np.int64)
             if value.dtype.kind != "S"
-            else np.char.decode(value, "latin-1")
+            else np.char.decode(np.asarray(value), "latin-1")
         )
         return {"cast": [value.dtype.str, _encode(np.asarray(plain), arrays)]}
     if isinstance(value, np.ndarray):
