@@ -60,7 +60,8 @@ def plot_embedding(
         limits = colours.scale_limits(amounts, np.ones(len(amounts)))
         layer = Layer("", som.grid_, amounts, colours.VALUE_RAMP, limits=limits)
         scale = add_scale(ax, layer)
-        ax.scatter(places[:, 0], places[:, 1], c=amounts, cmap=scale.cmap, norm=scale.norm, **dots)
+        dots |= {"cmap": scale.cmap, "norm": scale.norm}
+        ax.scatter(places[:, 0], places[:, 1], c=amounts, **dots)
     else:
         if y is None:
             names, codes = np.arange(values.max() + 1), values.clip(0)

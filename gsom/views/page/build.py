@@ -65,7 +65,7 @@ def build_page(
     colour = keys.get(placed.label or "", first[0] if first else "cluster" if count > 1 else "u-matrix")
     outcomes = [own.key for own in others if own.cells is not None]
     beside = [*first, *["cluster"] * (count > 1), "u-matrix", "hits", *outcomes[:1], *planes, *outcomes[1:]]
-    data = {
+    data: dict[str, Any] = {
         "grid": _grid(placed, with_rows),
         "rows": _rows(placed, sample) if with_rows else None,
         "rowCount": total,
@@ -138,7 +138,11 @@ def _table_fields(placed: Placed, task: Task, rows: int, with_rows: bool) -> tup
         places = [place for place in places if codes[place].kind != "number" or len(places) <= MOST_PLANES]
     room = min(max(_MOST_CELLS // rows, MOST_PLANES), _MOST_FEATURES) if with_rows else MOST_PLANES
     places = places[:room] + [place for place in places[room:] if codes[place].name == placed.label]
-    asked = [name for name in dict.fromkeys((placed.id, placed.text, placed.label)) if name in placed.others]
+    asked = [
+        name
+        for name in dict.fromkeys((placed.id, placed.text, placed.label))
+        if name and name in placed.others
+    ]
     names = list(dict.fromkeys([*asked, *placed.others])) if with_rows else []
     names = names or [name for name in asked if name == placed.label]
     columns = [placed.others[name] for name in names if name != task.truth]

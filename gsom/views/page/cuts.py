@@ -118,8 +118,7 @@ def _profile(findings: Findings, columns: Mapping[str, Column]) -> list[dict[str
     for name, own in ((name, own) for name, own in findings.columns.items() if name in chosen):
         if isinstance(own, Levels):
             order = np.argsort(-np.abs(own.effect).max(0), kind="stable")[:_MOST_LEVELS_PROFILED]
-            order = sorted(order, key=lambda level: own.levels[level])[len(own.levels) == 2 :]
-            for level in order:
+            for level in sorted(order, key=lambda level: own.levels[level])[len(own.levels) == 2 :]:
                 shares = ["" if np.isnan(share) else f"{share:.0%}" for share in own.share[:, level]]
                 lines.append((f"{name} = {own.levels[level]}", shares, own.effect[:, level]))
         elif np.isin(columns[name].values, (0, 1)).all():

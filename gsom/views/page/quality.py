@@ -1,6 +1,7 @@
 """How well the map fits: on held-out rows, on this table, and beside what has learnt nothing."""
 
 import copy
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
@@ -15,7 +16,10 @@ from gsom.views.page import markup
 from gsom.views.page.placed import Placed
 from gsom.views.wording import figure_text, percent_text
 
-_ERRORS = {"quantization_error": figure_text, "topographic_error": percent_text}
+_ERRORS: dict[str, Callable[[float], str]] = {
+    "quantization_error": figure_text,
+    "topographic_error": percent_text,
+}
 Headline = tuple[str, str, str]  # a figure, its name, and the rows that it is of
 
 
@@ -84,7 +88,7 @@ def training_curves(model: Any) -> str:
     return markup.section("Training", lead, f'<div id="curves">{"".join(charts)}</div>', "training")
 
 
-def _chart(name: str, curves: dict[str, np.ndarray], text: Any) -> str:
+def _chart(name: str, curves: dict[str, np.ndarray], text: Callable[[float], str]) -> str:
     every = np.concatenate(list(curves.values()))
     (first, _), (last, top) = every.min(0), np.nanmax(every, 0)
     lines = ""

@@ -46,7 +46,7 @@ def _truth_candidates(placed: Placed) -> list[Column]:
     name, names = recorded(placed.model, "label"), list(placed.others)
     if name is not None and (place := place_of(names, name)) is not None:
         return [placed.others[names[place]]]
-    return [placed.others[placed.label]] if placed.label in placed.others else []
+    return [placed.others[placed.label]] if placed.label and placed.label in placed.others else []
 
 
 def _classifier(placed: Placed, seen: str, with_rows: bool) -> Task:
