@@ -4,6 +4,7 @@ Each seed is another instance. Every library scores a whole population in one ca
 evaluations. Times are CPU seconds of warm runs on one thread.
 """
 
+import logging
 import math
 import statistics
 import time
@@ -167,8 +168,8 @@ def front_evotorch(name: str, population: int, seed: int, evaluations: int) -> J
         ["min"] * objectives, score, solution_length=genes, bounds=(0, 1), vectorized=True, seed=seed
     )
     steps = [
-        operators.SimulatedBinaryCrossOver(problem, tournament_size=2, eta=15),
-        operators.PolynomialMutation(problem, eta=20, mutation_probability=1 / genes),
+        operators.SimulatedBinaryCrossOver(problem, tournament_size=4, eta=8),
+        operators.GaussianMutation(problem, stdev=0.03),
     ]
     search = algorithms.GeneticAlgorithm(problem, popsize=population, operators=steps, re_evaluate=False)
     search.run(evaluations // population - 1)
@@ -278,6 +279,7 @@ def main() -> None:
     options.add_argument("--without", nargs="+", default=[], help="libraries to leave out")
     options.add_argument("--seeds", type=int, default=10)
     arguments = options.parse_args()
+    logging.disable(logging.INFO)  # EvoTorch announces every problem
     torch.set_num_threads(1)
     threadpool_limits(1)
     print_machine("cpu")
