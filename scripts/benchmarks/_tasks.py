@@ -15,7 +15,7 @@ def run(description: str | None, *parts: Callable[[argparse.Namespace], None]) -
     named = {part.__name__: part for part in parts}
     options = parser(description, data=True)
     options.add_argument("--only", choices=named, nargs="+", default=list(named))
-    options.add_argument("--seeds", type=int, default=5)
+    options.add_argument("--seeds", type=int, default=3)
     given = options.parse_args()
     print_machine(given.device)
     for name in given.only:
