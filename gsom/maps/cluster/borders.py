@@ -13,7 +13,7 @@ from gsom.maps.cluster.valleys import Side, along_a_line, from_the_border
 
 NO_BORDER = -1.0  # the least evidence, so that one poor join cannot hide the borders below it
 CHANCE = 3.0  # the deepest valley that blobs and uniform clouds of 150 to 10,000 rows showed
-SHALLOW, _DEEP = 0.9, 0.25  # a valley's density, as a share of the peaks'
+SHALLOW, _CLEAR, _DEEP = 0.9, 0.7, 0.25  # a valley's density, as a share of the peaks'
 WIDE = 1.3  # the share of a side's links that go out, times √points; part of a plane figure has less
 LEAST_POINTS = 3
 _LEAKY = 0.6  # a side with more than this share of its links going out is no cluster
@@ -45,10 +45,29 @@ def weighed_tree(patches: Patches) -> PatchTree:
             wide = (leak * np.sqrt(members[pair]))[members[pair].argmin()] > WIDE
             sides = patches.side(under[pair[0]]), patches.side(under[pair[1]])
             tree.evidence[node - size] = max(_evidence(*sides, neck, wide), NO_BORDER)
+            if support[pair].any() and tree.evidence[node - size] < 0:
+                # A valley beside a mixture of clusters shows only against the one that it faces.
+                line = along_a_line(*map(patches.side, _facing(tree, under, support, pair, patches)))
+                tree.evidence[node - size] = max(
+                    tree.evidence[node - size], line.valley(_CLEAR) - _NECK_CHANCE
+                )
         support[node] = max(0, tree.evidence[node - size] + support[pair].sum())
         evenly = cut * (volume[node] / volume[pair]).sum() / 4
         halving[node] = halving[pair].min() if support[node] else max(evenly, 1e-300)
     return tree
+
+
+def _facing(
+    tree: PatchTree, under: list[list[int]], support: np.ndarray, pair: np.ndarray, patches: Patches
+) -> list[list[int]]:
+    """The patches of one cluster from each side, found by following the strongest links across."""
+    nodes = pair.tolist()
+    for side in (0, 1):
+        across = patches.links[under[nodes[1 - side]]].sum(0)
+        while support[nodes[side]]:
+            children = tree.children[nodes[side] - len(across)]
+            nodes[side] = children[np.argmax([across[under[child]].sum() for child in children])]
+    return [under[node] for node in nodes]
 
 
 def _evidence(one: Side, other: Side, neck: float, wide: bool) -> float:

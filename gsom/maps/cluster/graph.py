@@ -15,6 +15,7 @@ from gsom.grid import Grid
 from gsom.kernels.search import Codebook, PackedMetric, Query, search
 
 _NEIGHBOURS = 12
+_REACH = 3  # times the distance to the middle neighbour; along a line the farthest is at 2
 _FOLDS = 16
 _PATCHES, _POINTS_A_PATCH = 500, 3
 _FIRM = 0.05  # a normalised cut below this may be a border, so it does not go inside a patch
@@ -39,7 +40,9 @@ def neighbour_graph(at: np.ndarray, mass: np.ndarray) -> Graph:
     size = len(at)
     other, distance = _neighbours(at, min(_NEIGHBOURS, round(size**0.5), size - 1))
     apart = distance[distance > 0]
-    radius = distance[:, -1].clip(np.quantile(apart, 0.01) if len(apart) else 1)
+    # In a tiny group the farthest neighbours lie in other groups, and say nothing of its scale.
+    radius = np.minimum(distance[:, -1], _REACH * distance[:, (other.shape[1] - 1) // 2])
+    radius = radius.clip(np.quantile(apart, 0.01) if len(apart) else 1)
     own, other = np.arange(size).repeat(other.shape[1]), other.ravel()
     near = np.exp(-np.square(distance.ravel()) / (radius[own] * radius[other])).clip(1e-30)
     # Weighing by density keeps a thin trail of noise from tying two groups together.

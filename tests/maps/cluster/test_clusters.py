@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import gsom
+from gsom.grid import CPU
+from gsom.maps.queries import rows_for
+from gsom.maps.train.last_pass import last_pass, to_fitted_map
 
 
 def blobs(count, features, rows, seed):
@@ -26,6 +30,7 @@ def sizes(X, *arguments, **settings):
         (2, 2, 120, {}),
         (7, 3, 400, {}),
         (100, 8, 6000, {}),
+        (50, 3, 500, {"shape": (16, 16)}),
         (4, 100, 800, {}),
         (4, 3, 600, {"shape": (30, 30)}),
         (3, 3, 500, {"shape": (1, 30)}),
@@ -103,7 +108,11 @@ def test_a_group_too_rare_for_an_even_sample_is_found_and_min_size_merges_it():
     X = np.random.default_rng(0).normal(size=(150_015, 3)).astype(np.float32)
     X[:90_000, 0] += 15
     X[-15:, 1] += 20
-    som = gsom.SOM().fit(X)
+    given = gsom.SOM.from_weights(
+        np.vstack([X[:-15:1010], X[-1]]), (10, 15)
+    ).map_  # one neuron is the group's
+    rows = rows_for(given, torch.from_numpy(X), CPU)
+    som = gsom.SOM().adopt(to_fitted_map(last_pass(rows, given.on(CPU)[0]), rows))
     assert np.bincount(som.predict_cluster(X)).tolist() == [90_000, 60_000, 15]
     assert np.bincount(som.predict_cluster(X, min_size=16)).tolist() == [90_000, 60_015]
     assert som.cluster_profiles(4, min_size=1000)["rows"].min() >= 1000
