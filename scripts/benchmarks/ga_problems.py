@@ -4,6 +4,7 @@ Each seed is another instance. Every library scores a whole population in one ca
 evaluations. Times are CPU seconds of warm runs on one thread.
 """
 
+import argparse
 import logging
 import math
 import statistics
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks._common import parser, print_header, print_machine, print_row
+from benchmarks._common import print_header, print_machine, print_row
 from gsom import ga
 
 # A solver takes a seed and a number of evaluations, and gives a function that judges its answer, untimed.
@@ -274,7 +275,7 @@ def measure(solver: Solver, seeds: range, evaluations: int) -> tuple[float, floa
 
 
 def main() -> None:
-    options = parser(__doc__)
+    options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--only", nargs="+", default=[""], help="problems with one of these in their name")
     options.add_argument("--without", nargs="+", default=[], help="libraries to leave out")
     options.add_argument("--seeds", type=int, default=10)

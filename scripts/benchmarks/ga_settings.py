@@ -4,6 +4,7 @@ Each seed halves the rows afresh. A search sees two folds of one half; its choic
 and scored on the other. Cells are the mean cross-validated score, and in brackets the unseen one.
 """
 
+import argparse
 import warnings
 from typing import Any
 
@@ -18,7 +19,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 import gsom
-from benchmarks._common import parser, print_header, print_machine, print_row
+from benchmarks._common import print_header, print_machine, print_row
 
 Trials = list[tuple[float, dict[str, Any]]]
 
@@ -94,7 +95,7 @@ def tpe(model: Any, space: dict[str, Any], X: np.ndarray, y: np.ndarray, seed: i
 
 
 def main() -> None:
-    options = parser(__doc__)
+    options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--seeds", type=int, default=8)
     seeds = options.parse_args().seeds
     warnings.simplefilter("ignore")  # poor settings do not converge
