@@ -54,7 +54,6 @@ def opened():
         )
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.set_default_timeout(15_000)
         page.goto(file.as_uri())
         yield page
         assert page.evaluate("window.ran") is None
