@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +56,21 @@ class EventFile:
         fields = {"height": image.height, "width": image.width, "encoded_image_string": raster.png(image)}
         self._summary(global_step).value.add(tag=tag, image={"colorspace": 4, **fields})
 
-    def add_settings(self, settings: Mapping[str, bool | float | str], metrics: Sequence[str]) -> None:
-        """This run's line in the HParams table, whose columns are `settings` and then `metrics`."""
-        from tensorboard.plugins.hparams import summary_v2 as hparams
+    def add_settings(
+        self, settings: Mapping[str, bool | float | str], shown: Collection[str], metrics: Sequence[str]
+    ) -> None:
+        """This run's line in the HParams table, which opens on the columns `shown` and on `metrics`."""
+        from tensorboard.plugins.hparams import metadata, plugin_data_pb2, summary_v2
 
-        columns = [hparams.HParam(name) for name in settings]
-        table = hparams.hparams_config_pb(columns, [hparams.Metric(tag) for tag in metrics])
-        for summary in (table, hparams.hparams_pb(settings, trial_id=str(self.log_dir))):
-            self._summary(0).MergeFromString(summary.SerializeToString())
+        table = {
+            "hparam_infos": [{"name": name, "differs": name in shown} for name in settings],
+            "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
+        }
+        about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(experiment=table))
+        self._summary(0).value.add(tag=metadata.EXPERIMENT_TAG, metadata=about, tensor=metadata.NULL_TENSOR)
+        self._summary(0).MergeFromString(
+            summary_v2.hparams_pb(settings, str(self.log_dir)).SerializeToString()
+        )
 
     def add_embedding(
         self, mat: np.ndarray, metadata: Sequence[Sequence[str]], *, metadata_header: Sequence[str], tag: str,

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 _PICTURE_SHARE = 0.02
 _PROJECTED_FEATURES = 64
 _DEFAULTS = {setting.name: setting.default for setting in fields(MapSettings)}
-_OFTEN_COMPARED = ("shape", "topology_weight", "topology", "metric", "scale")
+_OFTEN_CHANGED = {"shape", "topology_weight", "random_state"}
+_PROJECTED = {"cluster": "map_clusters", "label": "map_labels"}
 
 
 class TensorBoard(Listener):
@@ -92,7 +93,7 @@ class TensorBoard(Listener):
             self._writer.add_text(self._tag("settings"), _as_code(self._settings), record.step)
         metrics = [tag for tag in record.scalars if tag.startswith("validation/")]
         if self._is_a_run_of_its_own and metrics and not self._ranked:
-            self._writer.add_settings(_as_columns(self._settings), metrics)
+            self._writer.add_settings(*_as_columns(self._settings), metrics)
             self._ranked = True
         began, self._first = time.perf_counter(), False
         drawing = record.last or began >= self._next_picture
@@ -188,9 +189,6 @@ class TensorBoard(Listener):
         writer.flush()
 
 
-_PROJECTED = {"cluster": "map_clusters", "label": "map_labels"}
-
-
 def _layers(record: Record) -> dict[str, Layer]:
     if record.picture is None:
         return {}
@@ -230,16 +228,13 @@ def _as_code(settings: Mapping[str, object]) -> str:
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _as_columns(settings: Mapping[str, object]) -> dict[str, bool | float | str]:
-    """The HParams table opens on its first columns, so the settings that were changed go first."""
+def _as_columns(settings: Mapping[str, object]) -> tuple[dict[str, bool | float | str], set[str]]:
+    """The settings as HParams takes them, and those to show first: the changed, and those often changed."""
 
     def plain(value: object) -> bool | float | str:
         if isinstance(value, Real):
             return value if isinstance(value, bool) else float(value)
         return value if isinstance(value, str) else reprlib.repr(value)
 
-    def place(name: str) -> tuple[bool, bool]:
-        return plain(settings[name]) == plain(_DEFAULTS.get(name)), name not in _OFTEN_COMPARED
-
-    names = sorted((name for name in settings if name not in ("log_dir", "verbose")), key=place)
-    return {name: plain(settings[name]) for name in names}
+    columns = {name: plain(value) for name, value in settings.items() if name not in ("log_dir", "verbose")}
+    return columns, {name for name in columns if columns[name] != plain(_DEFAULTS.get(name))} | _OFTEN_CHANGED

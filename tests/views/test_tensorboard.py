@@ -137,7 +137,7 @@ def test_runs_can_be_ranked_by_their_held_out_figures(tmp_path):
     content = run.PluginTagToContent("hparams")
     table = hparams.parse_experiment_plugin_data(content[hparams.EXPERIMENT_TAG])
     line = hparams.parse_session_start_info_plugin_data(content[hparams.SESSION_START_INFO_TAG]).hparams
-    assert {column.name for column in table.hparam_infos[:2]} == {"shape", "sigma"}
+    assert {column.name for column in table.hparam_infos if column.differs} > {"shape", "sigma"}
     assert (line["shape"].string_value, line["sigma"].number_value) == ("(4, 5)", 2.5)
     figures = {metric.name.tag: points(tmp_path, metric.name.tag)[-1][1] for metric in table.metric_infos}
     assert figures == pytest.approx({f"validation/{name}": value for name, value in som.validation_.items()})
