@@ -142,7 +142,9 @@ def _partition(fitted: FittedMap, count: int, min_size: float) -> np.ndarray:
         return clusters(fitted, None, min_size)
     branches, found = tree.cut(count or tree.n_clusters), _clustering(fitted)
     links = found.links
-    allowed = _DEARER * normalised_cut(links, branches) + _FREE * (0 < count < tree.n_clusters)
+    # Below the chosen count every branch ends at a border, so segments get no allowance.
+    cut = normalised_cut(links, branches)
+    allowed = cut + _FREE if 0 < count < tree.n_clusters else _DEARER * cut
     if not 0 < branches.max() < _MOST_SEGMENTS:
         return branches
     segments = settled(found.neurons, tree.mass, _centres(found, tree.mass, count, branches))

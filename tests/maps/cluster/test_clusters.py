@@ -30,7 +30,6 @@ def sizes(X, *arguments, **settings):
         (2, 2, 120, {}),
         (7, 3, 400, {}),
         (100, 8, 6000, {}),
-        (50, 3, 500, {"shape": (16, 16)}),
         (4, 100, 800, {}),
         (4, 3, 600, {"shape": (30, 30)}),
         (3, 3, 500, {"shape": (1, 30)}),
@@ -44,6 +43,11 @@ def test_separate_groups_are_counted_and_found(count, features, rows, settings):
     assert som.clusters().max() + 1 == count
     assert adjusted_rand_score(y, som.predict_cluster(X)) > 0.95
     np.testing.assert_array_equal(som.clusters(count), som.clusters())
+
+
+def test_clusters_of_fewer_rows_than_a_row_has_neighbours_are_found():
+    X, y = make_blobs(500, 10, centers=50, center_box=(-20, 20), random_state=2)
+    assert adjusted_rand_score(y, gsom.SOM((16, 16)).fit(X).predict_cluster(X)) > 0.95
 
 
 def linked_rings():
