@@ -23,6 +23,7 @@ from gsom.fuzzy.state import ALLOWANCE, Settings, State, with_room
 from gsom.kernels.stream import CENTRE, DRIFT, MASS, OUTLIERS, SCATTER, Forest, Layer, nearest, pool
 
 SHORT_STRETCH, LONG_STRETCH = 128, 32768  # rows between reclusterings, after a run of outliers and at most
+_SETTLED_STRETCH = 4096
 BASE_MICRO_CLUSTERS, MORE_A_CLUSTER, MAX_NOISE = 96, 5, 48
 _PROBATION_MASS, _PROBATION_SILENCE = 32, 1000  # so light a cluster retires after so short a silence
 _SILENCE_A_ROW = 150  # a heavier one may be silent this long for each row it holds
@@ -92,7 +93,10 @@ class _Reclustering:
             history=history.counting(self.moments, self.fresh, centres),
             function=fittest(histogram, settings.kind, settings.fuzzifier),
             reclustered=state.rows,
-            due=state.rows + self._next_stretch(drifting=trust.min() < 0.5),
+            due=state.rows
+            + self._next_stretch(
+                changed=ids[order].tolist() != state.ids.tolist(), drifting=trust.min() < 0.5
+            ),
             limit=outlier_ratio(histogram),
             allowance=ALLOWANCE if young.any() else min(0.3, ALLOWANCE + 1.5 * outliers / self.stretch),
             variance=float(variances_of(pool(clusters, np.zeros(len(order), np.int64), 1)).sum()),
@@ -105,7 +109,7 @@ class _Reclustering:
             self.old_owners < 0, nearest(moments[:, CENTRE], state.layer.centres), self.old_owners
         )
         # A new cluster's rows are spread over the old clusters, and only one tree over all can gather them.
-        if self.disturbed:
+        if self.disturbed or state.due - state.reclustered < min(state.reclustered, _SETTLED_STRETCH):
             groups = np.minimum(groups, self.known)
         forest = ward(moments, groups)
         worthwhile = self.settings.detail * state.variance * self.mass.sum() or np.inf
@@ -233,14 +237,14 @@ class _Reclustering:
         going_on = going_on[firsts] & (mass_of(moments) > _LEAST_MASS)
         return moments[going_on], inside[firsts][going_on]
 
-    def _next_stretch(self, *, drifting: bool) -> int:
+    def _next_stretch(self, *, changed: bool, drifting: bool) -> int:
         """Reclustering costs as much as several thousand rows, so it grows rare while nothing happens."""
         planned = self.state.due - self.state.reclustered
         if self.disturbed or drifting:
             stretch = SHORT_STRETCH if self.disturbed else max(SHORT_STRETCH, planned // 2)
         else:
-            stretch = planned * 4
-        most = self.state.rows * (1 if 64 <= self.state.rows < 512 else 3)
+            stretch = planned * (2 if changed else 4)
+        most = self.state.rows * (1 if 64 <= self.state.rows < (np.inf if changed else 512) else 3)
         return int(min(stretch, most, LONG_STRETCH, self.settings.half_life or np.inf))
 
 
