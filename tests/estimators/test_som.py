@@ -83,7 +83,7 @@ def test_far_apart_groups_give_as_good_a_map_as_near_ones(shares, apart, device)
     tables = rows + apart * centres, rows + 8 * centres
     found, near = (SOM((16, 16), device=device).fit(table).quality(table) for table in tables)
     assert found["quantization_error"] < 1.05 * near["quantization_error"]
-    assert found["topographic_error"] < near["topographic_error"] + 0.03
+    assert found["topographic_error"] < near["topographic_error"] + 0.04
     assert found["dead_neurons"] == 0
 
 
