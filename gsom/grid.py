@@ -68,44 +68,103 @@ class Grid:
         return 0.75 if self.hexagonal else 1.0
 
     def coordinates(self, neurons: Tensor) -> tuple[Tensor, Tensor]:
-        """Each neuron's row, and its place along the row, in float64."""
+        """Find where neurons lie.
+
+        Args:
+            neurons: Neuron numbers, of any shape.
+
+        Returns:
+            Each one's row, and its place along the row, in float64.
+        """
         row = neurons // self.cols
         along = (neurons % self.cols).double()
         return row.double(), along + 0.5 * (row % 2) if self.hexagonal else along
 
     def positions(self, device: torch.device = CPU) -> Tensor:
-        """`(neurons, 2)` points (x, y) in the plane."""
+        """Lay all neurons out in the plane.
+
+        Args:
+            device: Where to make the result.
+
+        Returns:
+            `(neurons, 2)` points (x, y).
+        """
         row, along = self.coordinates(torch.arange(self.size, device=device))
         return torch.stack([along, row * math.sqrt(self.squared_row_pitch)], 1)
 
     def squared_distance_across(self, rows_apart: Tensor) -> Tensor:
+        """The part of a squared grid distance that lies across the rows.
+
+        Args:
+            rows_apart: Differences of row, of any shape.
+
+        Returns:
+            Squared distances of that shape.
+        """
         return self._shortest(rows_apart, self.rows).square() * self.squared_row_pitch
 
     def squared_distance_along(self, places_apart: Tensor) -> Tensor:
+        """The part of a squared grid distance that lies along the rows.
+
+        Args:
+            places_apart: Differences of place along a row, of any shape.
+
+        Returns:
+            Squared distances of that shape.
+        """
         return self._shortest(places_apart, self.cols).square()
 
     def squared_distance(self, first: Tensor, second: Tensor) -> Tensor:
-        """Squared grid distance between two broadcastable tensors of neuron numbers."""
+        """Measure between neurons on the grid.
+
+        Args:
+            first: Neuron numbers.
+            second: Neuron numbers that broadcast with `first`.
+
+        Returns:
+            Squared distances in float64.
+        """
         (row, along), (other_row, other_along) = self.coordinates(first), self.coordinates(second)
         return self.squared_distance_across(row - other_row) + self.squared_distance_along(
             along - other_along
         )
 
     def neighbours(self, device: torch.device = CPU, reach: int = 1) -> Tensor:
-        """The neurons within `reach` steps of each: `(neurons, 8)` for one step, `(neurons, 24)` for two.
+        """List the neurons near each. The table is shared between callers: do not write to it.
 
-        Unused slots hold -1. The table is shared between callers: do not write to it.
+        Args:
+            device: Where to make the result.
+            reach: How many steps away they may be.
+
+        Returns:
+            `(neurons, 8)` numbers for one step, `(neurons, 24)` for two. Unused slots hold -1.
         """
         return _neighbour_table(self, device, reach)
 
     def adjacent(self, first: Tensor, second: Tensor) -> Tensor:
-        """Whether neurons touch: 8 neighbours, or 6 if hexagonal. No neuron touches itself."""
+        """Say whether neurons touch: 8 neighbours, or 6 if hexagonal. No neuron touches itself.
+
+        Args:
+            first: Neuron numbers.
+            second: Neuron numbers that broadcast with `first`.
+
+        Returns:
+            Booleans.
+        """
         around = embedding(first.clamp_min(0), self.neighbours(first.device))
         # Eight flags make one word, which is far quicker to test than `any` is.
         return (around == second.unsqueeze(-1)).contiguous().view(torch.int64)[..., 0] != 0
 
     def opposite(self, neuron: Tensor, pivot: Tensor) -> Tensor:
-        """The neuron as far from `pivot` on its other side; `neuron` itself where that is off the grid."""
+        """Reflect neurons through others.
+
+        Args:
+            neuron: Neuron numbers.
+            pivot: Neuron numbers that broadcast with `neuron`.
+
+        Returns:
+            The neuron as far from `pivot` on its other side; `neuron` itself where that is off the grid.
+        """
         row = 2 * (pivot // self.cols) - neuron // self.cols
         col = 2 * (pivot % self.cols) - neuron % self.cols
         if self.hexagonal:
