@@ -20,7 +20,7 @@ from gsom.maps.metric import checked
 
 _MOST_SEGMENTS, _PATCHES_A_SEGMENT = 200, 4
 _DEARER = 1.4  # compact segments win unless they cut this many times the links that the tree does
-_FREE = 1e-4  # a normalised cut that is as good as none
+_CHEAP, _FREE = 0.06, 1e-4  # normalised cuts; the second is as good as none
 
 
 @dataclass(frozen=True)
@@ -142,9 +142,10 @@ def _partition(fitted: FittedMap, count: int, min_size: float) -> np.ndarray:
         return clusters(fitted, None, min_size)
     branches, found = tree.cut(count or tree.n_clusters), _clustering(fitted)
     links = found.links
-    # Below the chosen count every branch ends at a border, so segments get no allowance.
     cut = normalised_cut(links, branches)
-    allowed = cut + _FREE if 0 < count < tree.n_clusters else _DEARER * cut
+    # Cheap cuts at borders that have evidence give way only to cuts as cheap.
+    at_borders = 0 < count < tree.n_clusters and cut < _CHEAP
+    allowed = cut + _FREE if at_borders else _DEARER * cut * (1 if cut < _CHEAP or not count else _DEARER)
     if not 0 < branches.max() < _MOST_SEGMENTS:
         return branches
     segments = settled(found.neurons, tree.mass, _centres(found, tree.mass, count, branches))
