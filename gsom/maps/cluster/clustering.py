@@ -115,7 +115,7 @@ def restore_clusters(fitted: FittedMap, tree: dict[str, Any] | None) -> None:
         "patches": [patches, directions],
         "patch_mass": [patches],
     }
-    parts = {name: checked(tree, name, *shape).numpy() for name, shape in shapes.items()}
+    parts: dict[str, Any] = {name: checked(tree, name, *shape).numpy() for name, shape in shapes.items()}
     if not (parts["patch_mass"] > 0).all():
         raise InputError("the patch_mass of its clusters is not positive")
     found = Clustering(joins=joins, links=upper + upper.T, **parts)

@@ -26,12 +26,12 @@ class Graph(NamedTuple):
 
     Attributes:
         links: `(points, points)`, symmetric. Links are stronger where points are denser.
-        count: `(points,)` how many links each point has, where a long one counts for less.
+        degree: `(points,)` how many links each point has, where a long one counts for less.
         radius: `(points,)` distance to the farthest neighbour.
     """
 
     links: csr_array
-    count: np.ndarray
+    degree: np.ndarray
     radius: np.ndarray
 
 

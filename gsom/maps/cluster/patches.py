@@ -18,7 +18,7 @@ class Patches:
         self.members, self.mass = np.bincount(self.patch), np.bincount(self.patch, points.mass)
         self.links = between_groups(graph.links, self.patch, len(self.mass)).toarray()
         self.volume = self.links.sum(1)
-        self.link_count = np.bincount(self.patch, graph.count)
+        self.link_count = np.bincount(self.patch, graph.degree)
         self.centres = group_means(points.at, points.mass, self.patch)
         self._points = np.split(self.patch.argsort(kind="stable"), self.members.cumsum()[:-1])
         self._columns = points.at, points.mass, np.log(graph.radius)
