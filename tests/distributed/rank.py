@@ -23,7 +23,7 @@ def table():
 
 def rare_rows():
     rng = np.random.default_rng(1)
-    return np.concatenate([rng.normal(size=(15, 2)), np.zeros((11_970, 2)), rng.normal(size=(15, 2))])
+    return np.concatenate([rng.normal(size=(80, 2)), np.zeros((11_840, 2)), rng.normal(size=(80, 2))])
 
 
 SETTINGS = {
@@ -62,7 +62,7 @@ def everything(folder, rank):
 
     checkpoint = gsom.Checkpoint(folder / "fit.checkpoint")
     try:
-        som(distributed=True).fit(rows, listeners=[checkpoint, StopAt(8, sys.exit)])
+        som(distributed=True).fit(rows, listeners=[checkpoint, StopAt(5, sys.exit)])
     except SystemExit:
         dist.barrier()
         found["resumed"] = som(distributed=True).fit(rows, listeners=[checkpoint])
