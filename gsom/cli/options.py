@@ -63,7 +63,7 @@ def open_model(path: Path, device: str) -> Any:
 
 def require_output(out: Path, *inputs: Path) -> None:
     """Refuse, before any work, an output that cannot be written or that is an input under any name."""
-    from gsom.io.atomic import require_writable
+    from gsom.atomic import require_writable
 
     for source in inputs:
         if out.exists() and source.exists() and out.samefile(source):

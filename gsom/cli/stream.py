@@ -169,7 +169,7 @@ def _say_end(session: "TableStream", log_dir: Path | None) -> None:
 
 
 def _require_places(data: Path, out: Path, state: Path | None) -> None:
-    from gsom.io.atomic import require_writable
+    from gsom.atomic import require_writable
 
     source = Path("/dev/stdin") if str(data) == "-" else data
     if str(out) != "-":

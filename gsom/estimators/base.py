@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import gsom
+from gsom.atomic import PathLike
 from gsom.callbacks import Listener
 from gsom.devices import ignoring_default_device, moved, shield_methods
 from gsom.errors import ModelFileError
 from gsom.features.encoder import Encoder, plain_encoder
 from gsom.grid import CPU
-from gsom.io.atomic import PathLike
 from gsom.io.model_file import read_model, write_model
 from gsom.maps.genetic.settings import Genetics
 

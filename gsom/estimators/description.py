@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gsom.atomic import PathLike
 from gsom.errors import InputError, require_flag
 from gsom.estimators.inputs import as_sample_weight, as_table
 from gsom.features.columns import Column, columns_of_block, listed
 from gsom.features.encoder import Encoded
 from gsom.features.values import as_floats
-from gsom.io.atomic import PathLike
 from gsom.maps.tasks import description
 from gsom.maps.tasks.description import Findings
 from gsom.types import Values

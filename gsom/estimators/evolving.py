@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
 
+from gsom.atomic import PathLike
 from gsom.callbacks import Record, listening
 from gsom.devices import DeviceLike
 from gsom.errors import InputError, SettingError, require_choice, require_count, require_flag, require_number
@@ -19,7 +20,6 @@ from gsom.fuzzy.rules import rules
 from gsom.fuzzy.snapshot import Snapshot
 from gsom.fuzzy.state import Settings
 from gsom.fuzzy.stream import Clusters, Readings
-from gsom.io.atomic import PathLike
 from gsom.types import Array, Data, Values
 
 MAX_CLUSTERS = 1024

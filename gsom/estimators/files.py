@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gsom.atomic import PathLike
 from gsom.errors import InputError, ModelFileError
 from gsom.features.columns import listed, place_of
 from gsom.features.encoder import Encoded, Encoder, Policy
-from gsom.io.atomic import PathLike
 from gsom.io.columns import Choices, Rows, find, rows_to_answer, rows_to_train
 from gsom.io.table import Table
 from gsom.io.tables import open_table

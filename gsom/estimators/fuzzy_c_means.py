@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 
+from gsom.atomic import PathLike
 from gsom.callbacks import listening
 from gsom.devices import DeviceLike, Seed, make_generator
 from gsom.errors import SettingError, require_count, require_flag, require_number
@@ -16,7 +17,6 @@ from gsom.fuzzy import c_means
 from gsom.fuzzy.membership import MembershipFunction
 from gsom.fuzzy.partition import Partition
 from gsom.fuzzy.rows import training_weight
-from gsom.io.atomic import PathLike
 from gsom.kernels.placement import choose_device
 from gsom.memory import fits
 from gsom.types import Array, Data, Values

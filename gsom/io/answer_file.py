@@ -10,8 +10,8 @@ from io import FileIO, StringIO
 from pathlib import Path
 from typing import NamedTuple
 
+from gsom.atomic import replacing
 from gsom.errors import SettingError
-from gsom.io.atomic import replacing
 from gsom.io.table_output import _FORMULA, _SIGNED_NUMBER
 
 _runs_as_formula = re.compile(f"(?!{_SIGNED_NUMBER}$){_FORMULA}").match

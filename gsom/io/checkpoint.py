@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gsom.atomic import PathLike, require_writable
 from gsom.callbacks import Record, Resumable
 from gsom.errors import ModelFileError, require_flag
-from gsom.io.atomic import PathLike, require_writable
 from gsom.io.model_file import read_model, write_model
 
 _SHARE_OF_THE_RUN = 0.1  # steps are skipped while writing would take more

@@ -14,8 +14,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from gsom.atomic import PathLike, replacing
 from gsom.errors import ModelFileError
-from gsom.io.atomic import PathLike, replacing
 
 FORMAT_VERSION = 2
 _CALENDAR: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}

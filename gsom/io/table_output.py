@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from gsom.atomic import PathLike, replacing
 from gsom.errors import SettingError
 from gsom.io import sql
-from gsom.io.atomic import PathLike, replacing
 from gsom.io.layout import is_gzip
 
 Columns = Mapping[str, np.ndarray]

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gsom.atomic import PathLike
 from gsom.errors import InputError, SettingError
 from gsom.features.columns import Column, listed, place_of
 from gsom.features.frames import columns_of
 from gsom.features.kinds import as_category, table_decimal, typed
 from gsom.features.roles import has_id_name
 from gsom.io import workbooks
-from gsom.io.atomic import PathLike
 from gsom.io.binary_tables import ArrayTable, ParquetTable
 from gsom.io.layout import TextFormat, is_gzip
 from gsom.io.table import Table

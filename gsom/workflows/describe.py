@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gsom.atomic import replacing
 from gsom.errors import SettingError
-from gsom.io.atomic import replacing
 from gsom.io.table import Table
 from gsom.io.table_output import require_table_format
 from gsom.views import description_text

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gsom.atomic import PathLike
 from gsom.features.roles import has_id_name
-from gsom.io.atomic import PathLike
 from gsom.io.columns import Rows, find
 from gsom.io.table import Table
 from gsom.io.tables import read_table

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from gsom.atomic import PathLike, replacing
 from gsom.devices import ignoring_default_device
 from gsom.errors import InputError, SettingError
 from gsom.features.codes import Code
@@ -16,7 +17,6 @@ from gsom.features.encoder import Encoder
 from gsom.features.frames import columns_of
 from gsom.features.kinds import typed
 from gsom.features.roles import HEAD_ROWS, identifies_rows
-from gsom.io.atomic import PathLike, replacing
 from gsom.types import Array, Data, Values
 from gsom.views import layers
 from gsom.views.facts import recorded

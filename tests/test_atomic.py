@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gsom.io.atomic import replacing, require_writable
+from gsom.atomic import replacing, require_writable
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
 
