@@ -1,8 +1,12 @@
 """Lines for the terminal. Users' text is shown, never obeyed: no markup, and no control characters."""
 
 import re
+import shlex
+import shutil
 import sys
+import sysconfig
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -66,3 +70,10 @@ def say_notes(table: "Table", *, error: bool = False) -> None:
     for note in dict.fromkeys(table.notes):
         say_facts({"Note": note}, error=error)
     table.notes.clear()
+
+
+def tensorboard_line(log_dir: Path) -> str:
+    """A line to paste, which also works when gsom runs from an environment that is not activated."""
+    ours = shutil.which("tensorboard", path=sysconfig.get_path("scripts"))
+    program = ours if ours and ours != shutil.which("tensorboard") else "tensorboard"
+    return shlex.join([program, "--logdir", "runs" if log_dir.parts[:1] == ("runs",) else str(log_dir)])

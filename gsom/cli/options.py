@@ -69,3 +69,8 @@ def require_output(out: Path, *inputs: Path) -> None:
         if out.exists() and source.exists() and out.samefile(source):
             raise SettingError(f"--out {out} would overwrite the input {source}")
     require_writable(out)
+
+
+def column_names(lists: list[str] | None, table: "Table") -> list[str]:
+    """Each item is one column, if there is one of that name, or else several between commas."""
+    return [name for item in lists or () for name in ([item] if item in table.names else item.split(","))]

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from gsom.cli import options
-from gsom.cli.messages import say, say_facts, say_notes
-from gsom.cli.train import _names, _tensorboard_line
+from gsom.cli.messages import say, say_facts, say_notes, tensorboard_line
 from gsom.errors import InputError, SettingError, require_choice, require_number
 
 if TYPE_CHECKING:
@@ -106,7 +105,9 @@ def stream(
     model, progress = model_for(state_file, anomaly, settings)
 
     table = options.open_data(data, separator, decimal, header, skip, encoding, sheet, as_stream=True)
-    choices = Choices(id_, features=_names(columns, table), ignore=_names(ignore, table))
+    choices = Choices(
+        id_, features=options.column_names(columns, table), ignore=options.column_names(ignore, table)
+    )
     session = TableStream(
         model, progress, state_file, table, choices, window=window, time=time_, resume=resume
     )
@@ -165,7 +166,7 @@ def _say_end(session: "TableStream", log_dir: Path | None) -> None:
             say(rule, error=True)
     if session.answered:
         facts["Saved"] = f"{session.state}, which holds {session.answered:,} rows"
-    say_facts(facts | ({"Curves": _tensorboard_line(log_dir)} if log_dir else {}), error=True)
+    say_facts(facts | ({"Curves": tensorboard_line(log_dir)} if log_dir else {}), error=True)
 
 
 def _require_places(data: Path, out: Path, state: Path | None) -> None:

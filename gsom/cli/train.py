@@ -2,9 +2,6 @@
 
 import os
 import re
-import shlex
-import shutil
-import sysconfig
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gsom.cli import options
-from gsom.cli.messages import say_facts, say_notes, say_table
-from gsom.errors import SettingError, require_choice
+from gsom.cli.messages import say, say_facts, say_notes, say_table, tensorboard_line
+from gsom.errors import GsomError, SettingError, require_choice
 
 if TYPE_CHECKING:
     from gsom.callbacks import Listener
     from gsom.io.columns import Choices
     from gsom.io.table import Table
+    from gsom.workflows.describe import Request
     from gsom.workflows.train import Plan
 
 
@@ -32,6 +30,11 @@ def train(
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
     shape: Annotated[str | None, Option(metavar="30x30", help="Rows x columns. [default: chosen]")] = None,
     id_: options.Id = None,
+    clusters: options.Clusters = None,
+    min_size: options.MinSize = None,
+    outcome: Annotated[
+        str | None, Option(metavar="COLUMN", help="Leave it out, and give its rate in each cluster.")
+    ] = None,
     label: Annotated[str | None, Option(metavar="COLUMN", help="Learn to predict this column.")] = None,
     task: Annotated[str | None, _choice("classify or regress", "Overrides how --label is read")] = None,
     anomaly: Annotated[bool, Option("--anomaly", help="Learn these rows as normal, to flag others.")] = False,
@@ -92,6 +95,8 @@ def train(
 
     A COLUMN is a name, or a number from 1. Numbers, categories, dates and lists are features.
     Identifiers, counters, constants and free text are left out.
+
+    With --clusters, --min-size or --outcome it ends by describing the clusters, and keeps their names.
     """
     rank, ranks = _shard()
     if rank == 0:
@@ -131,10 +136,18 @@ def train(
     table = options.open_data(data, separator, decimal, header, skip, encoding, sheet)
 
     from gsom.io.checkpoint import Checkpoint
-    from gsom.io.columns import Choices
+    from gsom.io.columns import Choices, find
     from gsom.workflows import train
+    from gsom.workflows.describe import Request
 
-    only, without, levelled = (_names(lists, table) for lists in (columns, ignore, categories))
+    only, without, levelled = (options.column_names(lists, table) for lists in (columns, ignore, categories))
+    segments = None
+    if clusters or min_size or outcome:
+        outcome, repeats = (name and table.names[find(table, name)] for name in (outcome, sample_weight))
+        segments = Request(
+            clusters, min_size, outcome=outcome or None, weight=repeats or None, keep_names=True
+        )
+        without += [outcome] if outcome else []
     choices = Choices(id_, label, sample_weight, only, without, task == "classify", levelled)
     paper = (strategy or "roulette") if published else None
     plan = train.Plan(
@@ -152,18 +165,20 @@ def train(
     if rank > 0:
         train.train(table, train.training_rows(table, choices, plan), plan, listeners)
         return
-    train_and_save(table, choices, plan, out, (log_dir or Path("runs", run_name)) if log else None, listeners)
+    log_dir = (log_dir or Path("runs", run_name)) if log else None
+    train_and_save(table, choices, plan, out, log_dir, listeners, segments)
     checkpoint.path.unlink(missing_ok=True)
 
 
 def train_and_save(
     table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
-    listeners: Sequence["Listener"] = (),
+    listeners: Sequence["Listener"] = (), segments: "Request | None" = None,
 ) -> Any:  # fmt: skip
     from gsom.views.facts import count_facts, facts, training_facts
     from gsom.views.progress import ProgressBar
     from gsom.views.tensorboard import TensorBoard
     from gsom.workflows import train
+    from gsom.workflows.describe import describe_table
 
     rows = train.training_rows(table, choices, plan)
     say_table(table, rows)
@@ -172,26 +187,35 @@ def train_and_save(
     logs = [] if log_dir is None else [TensorBoard(log_dir)]
     model = train.train(table, rows, plan, [*logs, *listeners, ProgressBar()])
     seconds = time.perf_counter() - began
-    model.save(out)
+    try:
+        described = [] if segments is None else ["", *describe_table(model, table, segments)]
+    except GsomError as error:
+        raise SettingError(f"{error}. The map is saved in {out}, for gsom describe") from error
+    finally:
+        model.save(out)
     say_notes(table)
     said = ("Model", "Features", "Left out", "ID")
     summary = {name: fact for name, fact in facts(model).items() if name not in said}
     if rows.label_numbers is not None and plan.task is None:
         other = "regress" if hasattr(model, "classes_") else "classify"
         summary["Label"] += f" (or pass --task {other})"
-    summary |= training_facts(model) | count_facts(model, "--clusters 5")
+    summary |= training_facts(model)
+    if segments is None or segments.n_clusters is None:
+        summary |= count_facts(model, "--clusters 5", segments.min_size if segments else None)
+    if segments is not None and (cut := _cut_flags(segments)):
+        summary["Names"] = f"kept in the model; pass {cut} to predict, explore or report"
     summary["Saved"] = f"{out}, after {seconds:.1f} s of training"
     if log_dir is not None:
-        summary["Curves"] = _tensorboard_line(log_dir)
+        summary["Curves"] = tensorboard_line(log_dir)
     say_facts(summary)
+    for line in described:
+        say(line)
     return model
 
 
-def _tensorboard_line(log_dir: Path) -> str:
-    """A line to paste, which also works when gsom runs from an environment that is not activated."""
-    ours = shutil.which("tensorboard", path=sysconfig.get_path("scripts"))
-    program = ours if ours and ours != shutil.which("tensorboard") else "tensorboard"
-    return shlex.join([program, "--logdir", "runs" if log_dir.parts[:1] == ("runs",) else str(log_dir)])
+def _cut_flags(segments: "Request") -> str:
+    asked = {"--clusters": segments.n_clusters, "--min-size": segments.min_size}
+    return " ".join(f"{flag} {number}" for flag, number in asked.items() if number)
 
 
 def _shard() -> tuple[int, int]:
@@ -205,11 +229,6 @@ def _shape(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", text)):
         raise SettingError(f"--shape must be rows x columns, such as 30x30, not {text!r}")
     return int(match[1]), int(match[2])
-
-
-def _names(lists: list[str] | None, table: "Table") -> list[str]:
-    """Each item is one column, if there is one of that name, or else several between commas."""
-    return [name for item in lists or () for name in ([item] if item in table.names else item.split(","))]
 
 
 def _weight(text: str) -> tuple[str, float]:

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterable, Sequence
@@ -12,9 +11,8 @@ from typing import NamedTuple
 
 from gsom.atomic import replacing
 from gsom.errors import SettingError
-from gsom.io.table_output import _FORMULA, _SIGNED_NUMBER
+from gsom.io.formulas import as_text
 
-_runs_as_formula = re.compile(f"(?!{_SIGNED_NUMBER}$){_FORMULA}").match
 _CHECKED_BYTES = 2**16
 
 
@@ -23,11 +21,6 @@ class Extent(NamedTuple):
 
     size: int
     checksum: int
-
-
-def as_text(cells: Iterable[object]) -> list[object]:
-    """A cell that a spreadsheet would run as a formula gets an apostrophe in front."""
-    return [f"'{cell}" if isinstance(cell, str) and _runs_as_formula(cell) else cell for cell in cells]
 
 
 class AnswerFile:

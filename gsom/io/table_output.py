@@ -10,14 +10,12 @@ import numpy as np
 from gsom.atomic import PathLike, replacing
 from gsom.errors import SettingError
 from gsom.io import sql
+from gsom.io.formulas import as_text_in_sql
 from gsom.io.layout import is_gzip
 
 Columns = Mapping[str, np.ndarray]
 
 _OTHER_FORMATS = (".npy", ".npz", ".xlsx", ".xls", ".ods", ".json", ".html", ".zip", ".gsom")
-# A spreadsheet runs a cell that starts so, unless it is a plain number.
-_FORMULA = r"^([\t\r\n]|\s*[=+\-@＝＋－＠])"
-_SIGNED_NUMBER = r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?"
 
 
 def require_table_format(path: PathLike) -> None:
@@ -67,10 +65,10 @@ def write_pieces(path: PathLike, pieces: Iterable[Columns]) -> None:
                 source = f"read_parquet([{', '.join(map(sql.one_file, parts))}], hive_partitioning=false)"
         names = list(columns)
         if as_text:
-            query = f"SELECT list_transform(?, lambda name: {_defused('name')})"
+            query = f"SELECT list_transform(?, lambda name: {as_text_in_sql('name')})"
             names = database.execute(query, [names]).fetchall()[0][0]
         cells = [
-            _defused(f"nullif({key}, '')") if as_text and array.dtype == object else key
+            as_text_in_sql(f"nullif({key}, '')") if as_text and array.dtype == object else key
             for key, array in arrays.items()
         ]
         selection = ", ".join(f"{c} AS {sql.identifier(name)}" for c, name in zip(cells, names, strict=True))
@@ -78,8 +76,3 @@ def write_pieces(path: PathLike, pieces: Iterable[Columns]) -> None:
         database.execute(
             f"COPY (SELECT {selection} FROM {source}) TO {target} ({options}, USE_TMP_FILE false)"
         )
-
-
-def _defused(text: str) -> str:
-    runs = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_SIGNED_NUMBER}')"
-    return f"if({runs}, '''' || {text}, {text})"

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from scipy.cluster.hierarchy import leaves_list
 from sklearn.base import BaseEstimator
 
+from gsom.devices import ignoring_default_device
 from gsom.views import layers
 from gsom.views.colours import cluster_colours
 
@@ -12,6 +13,7 @@ _PAST_THE_CUT, _MOST_BRANCHES = 5, 40
 _BORDER, _NO_BORDER = "#222222", "#aaaaaa"
 
 
+@ignoring_default_device
 def plot_cluster_tree(
     model: BaseEstimator,
     n_clusters: int | None = None,

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from gsom.devices import ignoring_default_device
 from gsom.maps.tasks.description import Findings
 from gsom.views.description_text import chosen_part, counts_of, row_shares
 
@@ -16,6 +17,7 @@ _LONGEST_LABEL = 48
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 
 
+@ignoring_default_device
 @rc_context({"text.parse_math": False, "text.usetex": False})
 def plot_description(found: Findings, part: str | None, figure: Figure | None) -> Figure:
     """Sizes, rates and traits of the clusters; or the shares by group; or the transitions."""
@@ -75,14 +77,10 @@ def _heat(
     image = axes.imshow(
         values, colours, vmin=limits[0], vmax=limits[1], aspect="auto", interpolation="nearest"
     )
-    for axis, labels, style in (
-        (axes.yaxis, rows, {}),
-        (axes.xaxis, columns, {"rotation": 35, "ha": "right"}),
-    ):
+    for axis, labels, rotation in ((axes.yaxis, rows, 0), (axes.xaxis, columns, 35)):
         step = max(-(-len(labels) // _MOST_TICKS), 1)
-        axis.set_ticks(
-            range(0, len(labels), step), list(map(_short, labels[::step])), parse_math=False, **style
-        )
+        shown = list(map(_short, labels[::step]))
+        axis.set_ticks(range(0, len(labels), step), shown, parse_math=False, rotation=rotation, ha="right")
     return image
 
 

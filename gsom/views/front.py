@@ -8,6 +8,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gsom.devices import ignoring_default_device
 from gsom.errors import InputError, SettingError
 from gsom.ga import Result
 from gsom.types import Values
@@ -16,6 +17,7 @@ _BLUE = "#0072b2"
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text is never read as mathematics
 
 
+@ignoring_default_device
 def plot_front(front: Result | Values, names: Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw the trade-offs that a search with several objectives found.
 

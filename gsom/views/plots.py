@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.base import BaseEstimator
 
+from gsom.devices import ignoring_default_device
 from gsom.errors import SettingError
 from gsom.types import Array, Data, Values
 from gsom.views import colours, layers
@@ -18,6 +19,7 @@ from gsom.views.drawing import PLAIN, draw, draw_all, new_figure
 _MOST_PLANES = 24
 
 
+@ignoring_default_device
 def plot_u_matrix(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     """Draw each neuron's mean distance to its neighbours. Dark ridges lie between groups.
 
@@ -37,6 +39,7 @@ def plot_u_matrix(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
     return draw(layers.u_matrix(model), ax)
 
 
+@ignoring_default_device
 def plot_hits(model: BaseEstimator, X: Data[Array] | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw how many rows each neuron wins. Grey is none.
 
@@ -57,6 +60,7 @@ def plot_hits(model: BaseEstimator, X: Data[Array] | None = None, *, ax: Axes | 
     return draw(layers.hits(model, X), ax)
 
 
+@ignoring_default_device
 def plot_component(model: BaseEstimator, feature: int | str, *, ax: Axes | None = None) -> Axes:
     """Draw one column over the map, in the input's units. A category shows its likeliest level.
 
@@ -77,6 +81,7 @@ def plot_component(model: BaseEstimator, feature: int | str, *, ax: Axes | None 
     return draw(layers.component(model, feature), ax)
 
 
+@ignoring_default_device
 def plot_clusters(
     model: BaseEstimator, n_clusters: int | None = None, min_size: float | None = None, *,
     ax: Axes | None = None,
@@ -102,6 +107,7 @@ def plot_clusters(
     return draw(layers.clusters(model, n_clusters, min_size), ax)
 
 
+@ignoring_default_device
 def plot_labels(
     model: BaseEstimator, X: Data[Array] | None = None, y: Values | None = None, *, ax: Axes | None = None
 ) -> Axes:
@@ -127,6 +133,7 @@ def plot_labels(
     return draw(layers.labels(model, X, y), ax)
 
 
+@ignoring_default_device
 def plot_history(model: BaseEstimator, name: str = "quantization_error", *, ax: Axes | None = None) -> Axes:
     """Draw one figure of `history_` over the epochs, and beside it the same on held-out rows.
 
@@ -160,6 +167,7 @@ def plot_history(model: BaseEstimator, name: str = "quantization_error", *, ax: 
     return ax
 
 
+@ignoring_default_device
 def plot_components(
     model: BaseEstimator, features: Sequence[int | str] | None = None, *, figure: Figure | None = None
 ) -> Figure:
@@ -185,6 +193,7 @@ def plot_components(
     return draw_all([layers.component(model, feature) for feature in features], 4, figure)
 
 
+@ignoring_default_device
 def plot_overview(
     model: BaseEstimator, X: Data[Array] | None = None, y: Values | None = None, *,
     figure: Figure | None = None,

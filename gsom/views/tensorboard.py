@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gsom.callbacks import Listener, Record
+from gsom.devices import ignoring_default_device
 from gsom.errors import SettingError, require_count
 from gsom.maps.train.settings import MapSettings
 from gsom.types import Array, Data, Values
@@ -120,6 +121,7 @@ class TensorBoard(Listener):
             self._log_model(model, {}, {})
             self._next_model = began + (time.perf_counter() - began) / _PICTURE_SHARE
 
+    @ignoring_default_device
     def log(self, model: object, X: Data[Array] | None = None, y: Values | None = None) -> None:
         """Log a map that is already fitted, such as one from `SOMLayer.to_som`.
 

@@ -20,9 +20,10 @@ from gsom.estimators.anomaly import SOMAnomalyDetector
 from gsom.estimators.evolving import EvolvingFuzzyKohonen
 from gsom.features.encoder import plain_encoder
 from gsom.features.windows import LONGEST_WINDOW, window_names, windows
-from gsom.io.answer_file import AnswerFile, as_text
+from gsom.io.answer_file import AnswerFile
 from gsom.io.bookmarks import Bookmark
 from gsom.io.columns import Choices
+from gsom.io.formulas import as_text
 from gsom.io.row_stream import Batch, LineTable, batches, starts_with
 from gsom.io.table import Table
 from gsom.workflows.stream_answers import Curves, answer_names, as_cells, follow

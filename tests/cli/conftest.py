@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -16,6 +17,7 @@ def gsom_says(tmp_path, monkeypatch, capsys):
         out, error = capsys.readouterr()
         assert bool(status) == fails, error
         if fails:
+            error = re.sub(r"\ATraining .*\n", "", error)  # the progress bar
             assert error.startswith("error: ")
             assert error.count("\n") == 1, error
         return error if fails else out

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gsom import SOM
+from gsom import SOM, load
 
 
 def test_the_command_prints_writes_draws_and_names(gsom_says):
@@ -27,3 +27,18 @@ def test_the_command_prints_writes_draws_and_names(gsom_says):
     gsom_says("predict m.gsom shop.csv --clusters 3 --out p.csv")
     np.testing.assert_array_equal(pd.read_csv("p.csv").cluster_name == "Big", cluster == 2)
     assert "no column 'shoe'" in gsom_says("describe m.gsom shop.csv --by shoe", fails=True)
+
+
+def test_train_alone_gives_named_segments_and_their_rates(gsom_says):
+    random = np.random.default_rng(0)
+    kind = np.repeat([0, 1], [70, 50])
+    table = pd.DataFrame(random.normal(size=(120, 2)) + 12 * kind[:, None], columns=[*"ab"])
+    table["left"] = np.where(np.arange(120) % np.where(kind, 2, 10), "No", "Yes")
+    table.to_csv("shop.csv", index=False)
+    said = gsom_says("train shop.csv --out m.gsom --shape 4x4 --no-log --clusters 2 --outcome 3")
+    assert said.index("left = Yes: 10.0%") < said.index("Cluster 1") < said.index("left = Yes: 50.0%")
+    som = load("m.gsom")
+    assert som.encoder_.names == [*"ab"]
+    assert [name.split()[0] for name in som.cluster_names(2).values()] == ["low", "high"]
+    assert "saved in n.gsom" in gsom_says("train shop.csv --out n.gsom --no-log --clusters 999", fails=True)
+    assert not load("n.gsom").cluster_names()

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 from PIL import ImageColor
 from sklearn.datasets import load_digits, load_iris
@@ -182,3 +183,12 @@ def test_each_neuron_is_its_own_image_or_curve():
     ramps = gsom.SOM.from_weights(np.array([[[0.0, 1, 2], [2, 1, 0]]]))
     rising, falling = views.plot_neurons(ramps, ax=Figure().subplots()).collections[0].get_segments()
     np.testing.assert_allclose([rising[:, 1], falling[:, 1]], [[0.4, 0, -0.4], [-0.4, 0, 0.4]], atol=1e-9)
+
+
+def test_a_default_device_changes_nothing():
+    som = gsom.SOM((2, 3)).fit(X)
+    with torch.device("meta"):  # like CUDA, a device on which a tensor made for the CPU would be of no use
+        bins = views.plot_hits(som, X, ax=Figure().subplots()).images[0].get_array()
+        views.plot_cluster_tree(som, ax=Figure().subplots())
+        assert "150 rows" in views.explorer(som, X).html
+    np.testing.assert_array_equal(bins, views.plot_hits(som, X, ax=Figure().subplots()).images[0].get_array())
