@@ -137,7 +137,7 @@ class SOMLayer(nn.Module):
             toroidal=grid.toroidal,
             metric=metric.name,
         )
-        own = {
+        own: dict[str, Any] = {
             "shape": grid.shape,
             "algorithm": "batch",
             "learning_rate": None,
@@ -168,7 +168,7 @@ class SOMLayer(nn.Module):
         fitted = self._state().to_map(self.grid, copy.deepcopy(self._learner.metric))
         if not self.kept.all():
             fitted = replace(fitted, thresholds=torch.where(self.kept, math.inf, math.nan).double().cpu())
-        som = SOM(**settings_of(self.settings) | {"distributed": False}).adopt(fitted)
+        som = SOM(**settings_of(replace(self.settings, distributed=False))).adopt(fitted)
         if self._encoder is not None:
             som.encoder_ = self._encoder
         return som

@@ -63,7 +63,7 @@ def test_gradients_and_losses_are_those_of_their_formulas():
 
 @pytest.mark.parametrize(("update_every", "drift"), [(1, 10), (None, 3)])
 def test_it_learns_an_ordered_codebook_with_no_dead_code_while_the_input_drifts(update_every, drift):
-    layer, stream = SOMLayer((8, 8), 2, update_every=update_every), batches(160, 128, 2)
+    layer, stream = SOMLayer((8, 8), 2, update_every=update_every), batches(400, 128, 2)
     for step, batch in enumerate(stream):
         layer(batch + min(step / 100, 1) * drift)
     fresh = batches(1, 4000, 2, seed=1)[0] + drift
@@ -72,7 +72,7 @@ def test_it_learns_an_ordered_codebook_with_no_dead_code_while_the_input_drifts(
         SOM((8, 8)).fit(stream.flatten(0, 1) + drift).quality(fresh),
     )
     assert figures["dead_neurons"] == 0
-    assert figures["quantization_error"] < 1.2 * fitted["quantization_error"]
+    assert figures["quantization_error"] < 1.15 * fitted["quantization_error"]
     assert figures["topographic_error"] < 0.15
 
 

@@ -83,9 +83,12 @@ class AnomalyScore:
         reach = fitted.thresholds.nan_to_num()
         reach = (2 * reach).sqrt() if fitted.metric.name == "cosine" else reach
         # A neuron that sits on its only row has a threshold of 0, which any fresh row would pass by far.
+        # One that holds a few scattered rows has a huge one, which would make all around it normal.
         typical = float(fitted.hits @ reach / fitted.hits.sum()) or 1.0
         return cls(
-            fitted, torch.zeros_like(reach), reach.clamp_min(typical / 2) / typical * (fitted.hits > 0)
+            fitted,
+            torch.zeros_like(reach),
+            reach.clamp(typical / 2, 4 * typical) / typical * (fitted.hits > 0),
         )
 
     def __getstate__(self) -> dict[str, object]:

@@ -68,11 +68,11 @@ def describe(
     words = [[_words(trait, columns, profiles, number) for trait in own] for number, own in enumerate(traits)]
     sizes = members.add_up()
     made = _short_names([[short for short, _ in own] for own in words], sizes)
-    rates = {}
+    rates: dict[str, np.ndarray] = {}
     for column in others if asked is None else [asked.take(counted)]:
         rates |= _rates(column, members, asked is not None)
 
-    group, groups, counts = None, [], None
+    group, groups, counts = None, list[str](), None
     if by is not None:
         group, groups = groups_of(_named(columns, by))
         if len(groups) * count > _MOST_CELLS:

@@ -28,18 +28,20 @@ class Members(NamedTuple):
 
     cluster: np.ndarray
     weight: np.ndarray
-    count: int
+    clusters: int
 
     def add_up(self, values: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self.cluster, self.weight if values is None else self.weight * values, self.count)
+        return np.bincount(
+            self.cluster, self.weight if values is None else self.weight * values, self.clusters
+        )
 
     def among(self, rows: np.ndarray) -> "Members":
-        return Members(self.cluster[rows], self.weight[rows], self.count)
+        return Members(self.cluster[rows], self.weight[rows], self.clusters)
 
     def cross(self, group: np.ndarray, groups: int) -> np.ndarray:
         """`(groups, clusters)` weight of the rows, leaving out those of group -1."""
-        cells = (group.astype(np.int64) + 1) * self.count + self.cluster
-        return np.bincount(cells, self.weight, (groups + 1) * self.count).reshape(-1, self.count)[1:]
+        cells = (group.astype(np.int64) + 1) * self.clusters + self.cluster
+        return np.bincount(cells, self.weight, (groups + 1) * self.clusters).reshape(-1, self.clusters)[1:]
 
 
 @dataclass(frozen=True)
@@ -122,8 +124,8 @@ def _numbers(members: Members, values: np.ndarray) -> Numbers:
     tie = np.cumsum(np.diff(values, prepend=values[:1]) != 0)
     tied = np.bincount(tie, members.weight)
     rank = (np.cumsum(tied) - tied / 2)[tie]
-    quartiles = np.full((3, members.count), np.nan)
-    by_cluster = np.argsort(members.cluster.astype(np.min_scalar_type(members.count)), kind="stable")
+    quartiles = np.full((3, members.clusters), np.nan)
+    by_cluster = np.argsort(members.cluster.astype(np.min_scalar_type(members.clusters)), kind="stable")
     for cluster, own in enumerate(np.split(by_cluster, np.cumsum(np.bincount(members.cluster))[:-1])):
         if len(own):
             running = np.cumsum(members.weight[own])

@@ -130,3 +130,12 @@ def test_the_ends_of_a_thin_cloud_do_not_drown_a_row_that_leaves_it():
     random = np.random.default_rng(0)
     rows = random.normal(size=(2300, 1)) + 0.05 * random.normal(size=(2300, 3))
     assert alarms(gsom.SOMAnomalyDetector().fit(rows[:1900]), rows[1900:] + np.array([1, 0, 0])) > 0.8
+
+
+def test_a_neuron_of_a_few_scattered_rows_does_not_make_all_around_it_normal():
+    random = np.random.default_rng(0)
+    scattered = random.normal(30, 8, (60, 4))
+    detector = gsom.SOMAnomalyDetector((8, 8), per_neuron=True, scale=None)
+    detector.fit(np.concatenate([random.normal(size=(6000, 4)), scattered]))
+    odd, normal = random.normal(30, 8, (200, 4)), random.normal(size=(2000, 4))
+    assert np.median(detector.score_samples(odd)) < np.quantile(detector.score_samples(normal), 0.01)
