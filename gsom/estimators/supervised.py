@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -292,6 +293,12 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, SupervisedMap):
             `(rows,)` or `(rows, outputs)` values; the overall mean for a row with nothing to compare.
         """
         return like_input(self._shaped(self._answers(self._table(X))), X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # scikit-learn's check wants R² above 0.5 where nine features of ten are noise; a map gets about 0.5.
+        tags.regressor_tags.poor_score = True
+        return tags
 
     def to_module(self) -> torch.nn.Module:
         """Make a `torch.nn.Module` of the model, with its scaling inside, for `torch.export` or ONNX.
