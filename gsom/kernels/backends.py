@@ -1,8 +1,10 @@
 """Picks the back end of each call. A compiled kernel is used only once it has passed its check."""
 
 import os
+import time
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -17,6 +19,11 @@ Variant = tuple[Hashable, ...]
 
 _verdicts: dict[tuple[str, str, str, torch.device, Variant], Verdict] = {}
 _warned: set[tuple[str, str]] = set()
+
+# Loading Numba and its cached code takes about this long, and compiling it ten times as long.
+_SECONDS_TO_LOAD = 0.6
+_LARGEST_SMALL_CALL = 2**19
+_seconds_without_kernels = 0.0
 
 if hasattr(os, "register_at_fork"):
     # OpenMP's threads are not in a forked child, which would wait for them for ever.
@@ -37,7 +44,31 @@ def run(family: str, function: str, device: torch.device, *arguments: Any) -> An
     The back end is settled before the call. What the call then raises is the caller's: a kernel that works in
     place may have done half of its work, so nothing is run again.
     """
+    global _seconds_without_kernels
+    if _seconds_without_kernels > 0 and device.type == "cpu" and not os.environ.get("GSOM_BACKEND"):
+        size = checks_of(family)[function].size
+        if size is not None and size(*arguments) <= _LARGEST_SMALL_CALL:
+            began = time.thread_time()
+            result = _find(family, "torch", function)(*arguments)
+            _seconds_without_kernels -= time.thread_time() - began
+            return result
+        _seconds_without_kernels = 0.0
     return _find(family, chosen(family, function, device, *arguments), function)(*arguments)
+
+
+@contextmanager
+def kernels_put_off() -> Iterator[None]:
+    """For a process that does one job, which may be over before Numba would have started.
+
+    The definition serves the CPU until a call is large, or the calls add up to what loading a kernel takes.
+    It serves only where the kernel gives the same bits, so no result depends on when that is.
+    """
+    global _seconds_without_kernels
+    _seconds_without_kernels = _SECONDS_TO_LOAD
+    try:
+        yield
+    finally:
+        _seconds_without_kernels = 0.0
 
 
 def chosen(family: str, function: str, device: torch.device, *arguments: Any) -> str:

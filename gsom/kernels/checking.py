@@ -32,12 +32,15 @@ class Check:
             dtype. It runs on every call, so it reads no tensor's values.
         usual: The variants that `gsom doctor` checks.
         tolerance: The relative error allowed in floats, of the result and of arguments changed in place.
+        size: Takes a real call's arguments, and gives how many numbers the definition would hold. Only a
+            function whose Numba kernel gives the definition's very bits has one: see `kernels_put_off`.
     """
 
     example: Callable[..., tuple[Any, ...]]
     variant: Callable[..., tuple[Hashable, ...]] = lambda *_: ()
     usual: Sequence[tuple[Hashable, ...]] = ((),)
     tolerance: float = 1e-9
+    size: Callable[..., int] | None = None
 
 
 class Verdict(NamedTuple):
