@@ -57,7 +57,7 @@ def nearest(at: np.ndarray, among: np.ndarray, query: Query = Query.BMU) -> tupl
     """The nearest one or two of `among` to each place, and the distances; -1 and infinity for none."""
     rows, points = (torch.from_numpy(np.ascontiguousarray(part)) for part in (at, among))
     metric = PackedMetric.around(points, "euclidean", points.new_ones(points.shape[1]))
-    found = search(rows, Codebook(points, Grid(1, len(points)), metric), query, False)
+    found = search(rows, Codebook(points, Grid(1, len(points)), metric), query, bool(np.isnan(at).any()))
     return found.neuron.numpy(), found.distance.numpy()
 
 

@@ -6,20 +6,20 @@ Missing values and coarse steps both gather rows on lines and planes, which woul
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.sparse import coo_array
 from torch import Tensor
 
 from gsom.grid import CPU
 from gsom.maps import queries
+from gsom.maps.cluster.coarse import coarse_features
+from gsom.maps.cluster.graph import nearest
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import first_of_each
 
 _DIRECTIONS = 48
 _POINTS_FOR_DIRECTIONS = 4096
-_LEVELS_OF_A_SCALE = 5  # a feature with so many values is a rounded measurement
 _FEW_ROWS = 32  # so few different rows are blocks, and not a lattice
-_MOST_COPIES = 16
+_MOST_COPIES, _MOST_POINTS = 16, 20_000
 
 
 class Points(NamedTuple):
@@ -50,20 +50,17 @@ def points_of(fitted: FittedMap) -> Points:
     at, weight, mass, bmu = _scaled(fitted, sample.rows[first[used]]), weight[used], mass[used], bmu[used]
     neurons = _scaled(fitted, fitted.means)
     neurons = np.where(np.isfinite(neurons), neurons, 0)  # its rows may have no mean direction
-    steps = _steps(at, neurons[bmu]) if fitted.sample is not None and len(at) > _FEW_ROWS else np.zeros(1)
-    copies = _copies(weight)
+    coarse = coarse_features(at) if fitted.sample is not None and len(at) > _FEW_ROWS else None
+    copies = _copies(weight, coarse is not None and coarse.everywhere)
     at, mass, bmu = (part.repeat(copies, 0) for part in (at, mass / copies, bmu))
+    known = np.ones(1)
     if (missing := np.isnan(at)).any():
         # A feature counts as far as it is known, or a mostly empty one would part the rows by their BMUs.
         known = 1 - missing.mean(0)
-        at, neurons, steps = (
-            _filled(at, missing, neurons[bmu], random) * known,
-            neurons * known,
-            steps * known,
-        )
-    places = [at + (random.random_sample(at.shape) - 0.5) * steps if steps.any() else at, at, neurons]
+        at = _filled(at, missing, neurons[bmu], random)
+    places = [part * known for part in (at if coarse is None else coarse.spread(at, random), at, neurons)]
     if at.shape[1] > _DIRECTIONS:
-        directions = _main_directions(at)
+        directions = _main_directions(places[1])
         places = [part @ directions for part in places]
     return Points(places[0], places[1], mass / mass.mean(), bmu, places[2])
 
@@ -92,29 +89,28 @@ def group_means(values: np.ndarray, mass: np.ndarray, group: np.ndarray) -> np.n
     return coo_array((share, (group, np.arange(len(group))))).tocsr() @ values
 
 
-def _copies(weight: np.ndarray) -> np.ndarray:
-    """How many points each different row becomes. Only a row far heavier than most is a block of its own."""
-    usual = min(np.median(weight), max(1, weight.sum() / 256))
-    return np.sqrt(weight / usual).clip(1, _MOST_COPIES).astype(np.int64)
+def _copies(weight: np.ndarray, spread: bool) -> np.ndarray:
+    """How many points each different row becomes.
 
-
-def _steps(at: np.ndarray, bmu_at: np.ndarray) -> np.ndarray:
-    """`(features,)` widths of the intervals that the values stand for.
-
-    A feature with few values keeps its step if that is long beside the distance from rows to their BMUs.
+    Rows that tie only by notation each get a place of their own once they are `spread`. Otherwise only a
+    row far heavier than most is a block.
     """
-    some = slice(None, None, 1 + len(at) // _POINTS_FOR_DIRECTIONS)
-    rises = np.diff(torch.from_numpy(at[some]).sort(0).values.numpy(), axis=0)
-    steps = np.where(rises > 0, rises, np.inf).min(0)
-    spacing = np.sqrt(np.nansum(np.square(at[some] - bmu_at[some]), 1).mean())
-    rounded = (rises > 0).sum(0) + 1 >= _LEVELS_OF_A_SCALE
-    repeats = (rises == 0).sum(0) > (rises > 0).sum(0)
-    return np.where(repeats & (rounded | (steps < 2 * spacing)), steps, 0)
+    usual = min(np.median(weight), max(1, weight.sum() / 256))
+    if spread:
+        return (weight / max(usual, weight.sum() / _MOST_POINTS)).round().clip(1).astype(np.int64)
+    return np.sqrt(weight / usual).clip(1, _MOST_COPIES).astype(np.int64)
 
 
 def _filled(
     at: np.ndarray, missing: np.ndarray, bmu_at: np.ndarray, random: np.random.RandomState
 ) -> np.ndarray:
-    """Missing values scatter around the BMU's as known ones do."""
+    """Missing values come from the nearest complete row, which depends on no seed.
+
+    Where most rows have gaps, they scatter around the BMU's instead, as known values do.
+    """
+    if (complete := ~missing.any(1)).mean() > 0.5:
+        donor = np.arange(len(at))
+        donor[~complete] = donor[complete][nearest(at[~complete], at[complete])[0][:, 0]]
+        return np.where(missing, at[donor], at)
     scatter = np.sqrt(np.nansum(np.square(at - bmu_at), 0) / (~missing).sum(0).clip(1))
     return np.where(missing, bmu_at + random.standard_normal(at.shape) * scatter, at)
