@@ -26,7 +26,10 @@ def _train_example(metric: str, unit_length: bool, breeds: bool, wide: bool) -> 
     genes = torch.from_numpy(random.normal(size=(_MAPS, features, height * width)))
     won, last = torch.zeros(_MAPS, height * width, dtype=torch.int8), torch.full((_MAPS, 2), -1)
     values = torch.from_numpy(random.normal(size=(_ROWS, features)))
-    if not wide:
+    if wide:
+        # Each step is then rounded to float32. This far out, the check's relative tolerance allows for that.
+        genes, values = genes + 1e4, values + 1e4
+    else:
         values[1::3, 2] = torch.nan
     partial = (values.isnan().any(1) & unit_length).to(torch.int8)
     rates = torch.from_numpy(random.uniform(0.1, 0.9, _ROWS) * (np.arange(_ROWS) != 2))
