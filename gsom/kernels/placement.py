@@ -5,6 +5,8 @@ gives one map.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -17,6 +19,9 @@ from gsom.kernels import backends
 # A CPU core searches about 1e11 of rows x neurons x (features + 20) a second. Below this much, a few cores
 # finish a pass before a GPU has been given the copies and launches of one.
 _LEAST_WORK_FOR_A_GPU = 2**27
+# Below this much, each step of a fit takes a millisecond or so. Threads gain little on that, and on a busy
+# machine they wait for each other at every step.
+_LEAST_WORK_FOR_THREADS = 2**29
 # Row by row, one multiprocessor trains one map, in float64. By count of instructions, a CPU core is this many
 # times faster.
 _CORE_OVER_MULTIPROCESSOR = 15
@@ -34,7 +39,7 @@ def choose_device(device: DeviceLike, table: Tensor, neurons: int, *, online_map
         rounds = math.ceil(online_maps / (psutil.cpu_count(logical=False) or 1))
         if rounds <= _CORE_OVER_MULTIPROCESSOR:
             return CPU
-    elif table.shape[0] * neurons * (table.shape[1] + 20) < _LEAST_WORK_FOR_A_GPU:
+    elif _work(table, neurons) < _LEAST_WORK_FOR_A_GPU:
         return CPU
     gpu = resolve_device("auto")
     if gpu.type == "cpu" or _lacks_triton(gpu, table):
@@ -43,6 +48,24 @@ def choose_device(device: DeviceLike, table: Tensor, neurons: int, *, online_map
         gpu_rounds = math.ceil(online_maps / card_of(gpu).multiprocessors)
         return gpu if gpu_rounds * _CORE_OVER_MULTIPROCESSOR < rounds else CPU
     return gpu
+
+
+@contextmanager
+def threads_for(table: Tensor, neurons: int) -> Iterator[None]:
+    """Inside it, a small fit of `neurons` vectors to `table` runs on the calling thread alone."""
+    threads = torch.get_num_threads()
+    if threads == 1 or _work(table, neurons) >= _LEAST_WORK_FOR_THREADS:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _work(table: Tensor, neurons: int) -> int:
+    return table.shape[0] * neurons * (table.shape[1] + 20)
 
 
 def _lacks_triton(gpu: torch.device, table: Tensor) -> bool:

@@ -6,7 +6,7 @@ import reference
 import torch
 
 from gsom.grid import Grid
-from gsom.kernels.search import METRICS, Codebook, PackedMetric, Query, distances, search, sum_pulls
+from gsom.kernels.search import METRICS, Codebook, PackedMetric, Query, distances, search, sum_pulls, tally
 
 
 def codebook_of(W, shape, device, metric="euclidean", stretch=None):
@@ -159,6 +159,21 @@ def test_a_huge_cell_changes_no_other_neurons_sum(backend_device, huge):
     on_device = (torch.tensor(v, device=backend_device) for v in (X, np.zeros((3, 2)), neuron))
     expected = [[*X[neuron[:, 0] == j].sum(0), (neuron == j).sum()] for j in range(3)]
     np.testing.assert_allclose(sum_pulls(*on_device, None, False).cpu(), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("query", [Query.TWO_BMUS, Query.RIVALS])
+def test_a_tally_gives_the_errors_of_brute_force(backend_device, query):
+    rng = np.random.default_rng(6)
+    X, W, weight = rng.normal(size=(300, 3)), rng.normal(size=(20, 3)), rng.normal(1, 1, 300).clip(0)
+    table = reference.distances(X, W, "euclidean")
+    bmu, second_bmu = table.argsort(1).T[:2]
+    terms = np.stack([np.ones(300), table.min(1), table.min(1) ** 2, ~reference.touching(bmu, second_bmu, 5)])
+    codebook = codebook_of(W, (4, 5), backend_device)
+    match = search(torch.tensor(X, device=backend_device), codebook, query, False)
+    for given, mass in ((None, np.ones(300)), (torch.tensor(weight, device=backend_device), weight)):
+        totals, wins = tally(match, given, codebook.grid, False)
+        np.testing.assert_allclose(totals.cpu(), terms @ mass, rtol=1e-9)
+        np.testing.assert_array_equal(wins.cpu(), np.bincount(bmu[mass > 0], minlength=20))
 
 
 def test_new_sizes_do_not_recompile_on_the_cpu():

@@ -41,9 +41,11 @@ def build(kernel, architecture, settings, **pointers):
 
 def build_search(architecture, variants):
     from gsom.kernels.search import triton_backend as backend
-    from gsom.kernels.search.triton_sums import pull_kernel
+    from gsom.kernels.search.triton_sums import pull_kernel, tally_kernel
 
     build(pull_kernel, architecture, {}, neurons="*i64")
+    floats, integers = ("distances", "masses", "totals"), ("neurons", "neighbours", "wins")
+    build(tally_kernel, architecture, {}, **dict.fromkeys(floats, "*fp64"), **dict.fromkeys(integers, "*i64"))
     for reduction, span in variants:
         settings = backend.variant(reduction, span, architecture)
         coded = "*fp16" if reduction == SQUARES else "*fp32"

@@ -15,7 +15,17 @@ from gsom.kernels.search import torch_backend
 from gsom.kernels.search.contract import METRICS, Codebook, Match, PackedMetric, Query
 from gsom.kernels.search.torch_backend import distances
 
-__all__ = ["METRICS", "Codebook", "Match", "PackedMetric", "Query", "distances", "search", "sum_pulls"]
+__all__ = [
+    "METRICS",
+    "Codebook",
+    "Match",
+    "PackedMetric",
+    "Query",
+    "distances",
+    "search",
+    "sum_pulls",
+    "tally",
+]
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
@@ -45,3 +55,15 @@ def sum_pulls(
     neuron = neuron.contiguous()
     strength = None if strength is None else strength.contiguous()
     return backends.run("search", "sum_pulls", rows.device, rows, weights, neuron, strength, missing)
+
+
+def tally(match: Match, weight: Tensor | None, grid: Grid, chord: bool) -> tuple[Tensor, Tensor]:
+    """Add up a match of two or three columns; the same input always gives the same bits.
+
+    The first result holds four float64 sums over the rows that have a BMU, by `weight` (1 if None): of 1, the
+    distance, its square, and 1 if the second BMU is not adjacent. A `chord` distance counts as 1 - cos. The
+    second is each neuron's int64 count of rows of positive weight.
+    """
+    neuron, distance = match.neuron.contiguous(), match.distance.contiguous()
+    weight = None if weight is None else weight.contiguous()
+    return backends.run("search", "tally", neuron.device, neuron, distance, weight, grid, chord)

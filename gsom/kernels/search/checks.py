@@ -55,7 +55,18 @@ def _sums_example(dtype: torch.dtype, missing: bool) -> tuple:
     return torch.from_numpy(rows).to(dtype), *map(torch.from_numpy, (weights, neuron, strength)), missing
 
 
+def _tally_example() -> tuple:
+    """Two blocks of rows, some with no BMU, no second BMU or no weight."""
+    random = np.random.default_rng(0)
+    neuron, distance = random.integers(-1, 20, (300, 3)), random.random((300, 3))
+    neuron[neuron[:, 0] < 0] = -1
+    distance[neuron < 0] = np.inf
+    weight = random.normal(1, 1, 300).clip(0)
+    return *map(torch.from_numpy, (neuron, distance, weight)), Grid(4, 5), True
+
+
 CHECKS = {
+    "tally": Check(_tally_example),
     "search": Check(
         _search_example,
         _search_variant,

@@ -6,6 +6,7 @@ from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
+from gsom.grid import Grid
 from gsom.kernels.numba_tools import in_parallel, jit
 from gsom.kernels.search.contract import LEAST_NEURONS_TO_SKIP, Codebook, Match, Query
 from gsom.kernels.search.numba_patches import Patches
@@ -24,7 +25,7 @@ from gsom.kernels.search.numba_screen import (
 )
 from gsom.kernels.search.simd import TILE_ROWS
 
-_WORK_FOR_A_THREAD = 2**19
+_WORK_FOR_A_THREAD = 2**25  # a third of a millisecond; on a busy machine, waking a thread can take far longer
 
 
 def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
@@ -66,12 +67,21 @@ def sum_pulls(
     rows: Tensor, weights: Tensor, neuron: Tensor, strength: Tensor | None, missing: bool
 ) -> Tensor:
     features = rows.shape[1]
-    sums = np.zeros((len(weights), 2 * features if missing else features + 1))
+    sums = np.zeros((weights.shape[0], 2 * features if missing else features + 1))
     force = np.empty((0, 0)) if strength is None else strength.numpy()
-    workers = _workers(neuron.numel() * features * 8)
+    workers = _workers(neuron.numel() * features * 64)
     arguments = rows.numpy(), weights.numpy(), neuron.numpy(), force, missing, sums
-    in_parallel(_sum_pulls, *arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(weights))
+    in_parallel(_sum_pulls, *arguments, workers) if workers > 1 else _sum_span(*arguments, 0, len(sums))
     return torch.from_numpy(sums)
+
+
+def tally(
+    neuron: Tensor, distance: Tensor, weight: Tensor | None, grid: Grid, chord: bool
+) -> tuple[Tensor, Tensor]:
+    totals, wins = np.zeros(4), np.zeros(grid.size, np.int64)
+    masses = np.empty(0) if weight is None else weight.numpy()
+    _tally(neuron.numpy(), distance.numpy(), masses, grid.neighbours().numpy(), chord, totals, wins)
+    return torch.from_numpy(totals), torch.from_numpy(wins)
 
 
 def _workers(work: int) -> int:
@@ -144,3 +154,25 @@ def _sum_pulls(
         start = len(weights) * np.int64(worker) // workers
         stop = len(weights) * (np.int64(worker) + 1) // workers
         _sum_span(rows, weights, neuron, strength, missing, sums, start, stop)
+
+
+@jit(nogil=True)
+def _tally(
+    neuron: ndarray, distance: ndarray, weight: ndarray, neighbours: ndarray, chord: bool, totals: ndarray,
+    wins: ndarray,
+) -> None:  # fmt: skip
+    last = neuron.shape[1] - 1
+    for i in range(len(neuron)):
+        bmu, mass = neuron[i, 0], weight[i] if len(weight) else 1.0
+        if bmu < 0 or mass <= 0:
+            continue
+        length = distance[i, 0] * distance[i, 0] / 2 if chord else distance[i, 0]
+        second_bmu = neuron[i, last if distance[i, last] < distance[i, 1] else 1]
+        apart = second_bmu >= 0
+        for slot in range(neighbours.shape[1]):
+            apart &= neighbours[bmu, slot] != second_bmu
+        wins[bmu] += 1
+        totals[0] += mass
+        totals[1] += mass * length
+        totals[2] += mass * length * length
+        totals[3] += mass * apart

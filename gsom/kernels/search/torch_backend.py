@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gsom.chunks import chunk_rows
+from gsom.grid import Grid
 from gsom.kernels.search.contract import SQUARES, Codebook, Match, PackedMetric, Query
 
 # The expansion |x|² + |w|² - 2x·w is trusted only where the result keeps this share of its terms.
@@ -71,6 +72,20 @@ def sum_pulls(
         else:
             sums.index_add_(0, target, terms)
     return sums
+
+
+def tally(
+    neuron: Tensor, distance: Tensor, weight: Tensor | None, grid: Grid, chord: bool
+) -> tuple[Tensor, Tensor]:
+    bmu, length = neuron[:, 0], distance[:, 0]
+    second_bmu = torch.where(distance[:, -1] < distance[:, 1], neuron[:, -1], neuron[:, 1])
+    counted = bmu >= 0 if weight is None else (bmu >= 0) & (weight > 0)
+    wins = bmu.new_zeros(grid.size + 1).scatter_add_(0, bmu + 1, counted.long())
+    length = (length.square() / 2 if chord else length).where(counted, 0)
+    terms = torch.stack(
+        [counted, length, length.square(), (second_bmu >= 0) > grid.adjacent(bmu, second_bmu)]
+    )
+    return terms.sum(1) if weight is None else terms @ weight, wins[1:]
 
 
 def _rows_at_once(like: Tensor, width: int) -> int:

@@ -13,6 +13,7 @@ import torch
 import triton
 from torch import Tensor
 
+from gsom.grid import Grid
 from gsom.kernels.search import triton_sums
 from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query, width_class
 from gsom.kernels.search.triton_screen import LANES
@@ -105,6 +106,19 @@ def sum_pulls(
                 pulls, neuron.shape[1], features, columns, bits, int(strength is not None), adding, **_FUSED,
             )  # fmt: skip
     return sums * (peaks.view(torch.float64) * 2.0**-bits)
+
+
+def tally(
+    neuron: Tensor, distance: Tensor, weight: Tensor | None, grid: Grid, chord: bool
+) -> tuple[Tensor, Tensor]:
+    blocks = max(-(-len(neuron) // triton_sums.TALLIED.value), 1)
+    totals, wins = distance.new_empty(blocks, 4), neuron.new_zeros(grid.size)
+    with torch.cuda.device_of(neuron):
+        triton_sums.tally_kernel[(blocks,)](
+            neuron, distance, distance if weight is None else weight, grid.neighbours(neuron.device), totals,
+            wins, *neuron.shape, int(weight is not None), int(chord), **_FUSED,
+        )  # fmt: skip
+    return totals.sum(0), wins
 
 
 @cache

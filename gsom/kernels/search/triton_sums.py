@@ -5,6 +5,7 @@ import triton.language as tl
 from triton.language import tensor as Block
 
 ROWS, STEP = tl.constexpr(64), tl.constexpr(16)
+TALLIED = tl.constexpr(256)
 
 
 @triton.jit
@@ -50,3 +51,34 @@ def pull_kernel(
         if features + start < columns:
             mass, column = tl.where(x == x, tl.abs(force), 0.0), features + feature
             _deposit(mass, neuron, column, column < columns, sums, peaks, columns, bits, adding)
+
+
+@triton.jit(
+    do_not_specialize=["count", "slots", "weighted", "chord"],
+    do_not_specialize_on_alignment=["neurons", "distances", "masses"],
+)
+def tally_kernel(
+    neurons: Block, distances: Block, masses: Block, neighbours: Block, totals: Block, wins: Block,
+    count: int, slots: int, weighted: int, chord: int,
+) -> None:  # fmt: skip
+    """Each block has its own line of `totals`, so the order of addition is fixed."""
+    block = tl.program_id(0).to(tl.int64)
+    row = block * TALLIED + tl.arange(0, TALLIED)
+    first = row * slots
+    bmu, mass = tl.load(neurons + first, row < count, -1), tl.load(masses + row, row < count * weighted, 1.0)
+    counted = (bmu >= 0) & (mass > 0)
+    mass, length = tl.where(counted, mass, 0.0), tl.load(distances + first, counted, 0.0)
+    if chord:
+        length = length * length / 2
+    nearer = tl.load(distances + first + slots - 1, counted, 0.0) < tl.load(
+        distances + first + 1, counted, 0.0
+    )
+    second_bmu = tl.load(neurons + first + tl.where(nearer, slots - 1, 1), counted, -1)
+    apart = second_bmu >= 0
+    for slot in tl.static_range(8):
+        apart = apart & (tl.load(neighbours + bmu * 8 + slot, counted, -1) != second_bmu)
+    tl.atomic_add(wins + bmu, 1, counted, sem="relaxed")
+    tl.store(totals + 4 * block, tl.sum(mass))
+    tl.store(totals + 4 * block + 1, tl.sum(mass * length))
+    tl.store(totals + 4 * block + 2, tl.sum(mass * length * length))
+    tl.store(totals + 4 * block + 3, tl.sum(tl.where(apart, mass, 0.0)))

@@ -56,11 +56,13 @@ class OperatorSelector:
             steps = (successes / tries - 1).nan_to_num_(0).clamp_(max=1)  # NaN: not tried, or none succeeded
             self.slots.mul_(ROULETTE_FACTOR**steps).clamp_(*ROULETTE_LIMITS)
 
-    def scalars(self, which_map: int = 0) -> dict[str, float]:
-        """Each approach's share of the wheel, and its success rate so far. Waits for the device once."""
-        slots, tries, successes = torch.cat([self.slots[which_map, None], self.tally[which_map]]).tolist()
-        scalars = {}
-        for place, name in enumerate(self.genetics.approaches):
-            scalars[f"genetic/share/{name}"] = slots[place] / sum(slots)
-            scalars[f"genetic/success/{name}"] = successes[place] / max(tries[place], 1)
-        return scalars
+
+def named_wheel(
+    genetics: Genetics, slots: list[float], tries: list[float], successes: list[float]
+) -> dict[str, float]:
+    """Each approach's share of one map's wheel, and its success rate so far."""
+    scalars = {}
+    for place, name in enumerate(genetics.approaches):
+        scalars[f"genetic/share/{name}"] = slots[place] / sum(slots)
+        scalars[f"genetic/success/{name}"] = successes[place] / max(tries[place], 1)
+    return scalars

@@ -1,5 +1,7 @@
 """Genetic revival: neurons that win nothing, or almost nothing, breed their way to where the error is."""
 
+from functools import cached_property
+
 import torch
 from torch import Generator, Tensor
 
@@ -146,18 +148,30 @@ class Revival:
 
 
 class _Tally:
-    """A matched batch's error by row and by neuron, in integer units."""
+    """A matched batch's error by row and by neuron, in integer units. All ranks must ask for the same."""
 
     def __init__(self, grid: Grid, batch: Batch, match: Match, group: ProcessGroup) -> None:
         self.grid, self.batch, self.match, self._group = grid, batch, match, group
         self._slot = match.neuron[:, 0] + 1  # rows with no BMU go to slot 0
-        distance = match.distance[:, 0].nan_to_num(0, 0)
-        self._weight = torch.ones_like(distance) if batch.weight is None else batch.weight
-        self.typical = typical_distance(batch, match, group)
-        self._unit = self.typical * group.all_reduce(self._weight.sum()) / _UNITS
-        # An outlier counts as an ordinary row, or it would draw all the neurons that breed near it.
-        self.row_error = self._in_units(distance.where(distance < OUTLIER * self.typical, self.typical))
-        self.error = group.all_reduce(self._add_up(self.row_error))
+        self._weight = torch.ones_like(match.distance[:, 0]) if batch.weight is None else batch.weight
+
+    @cached_property
+    def typical(self) -> Tensor:
+        return typical_distance(self.batch, self.match, self._group)
+
+    @cached_property
+    def row_error(self) -> Tensor:
+        """An outlier counts as an ordinary row, or it would draw all the neurons that breed near it."""
+        distance = self.match.distance[:, 0].nan_to_num(0, 0)
+        return self._in_units(distance.where(distance < OUTLIER * self.typical, self.typical))
+
+    @cached_property
+    def error(self) -> Tensor:
+        return self._group.all_reduce(self._add_up(self.row_error))
+
+    @cached_property
+    def _unit(self) -> Tensor:
+        return self.typical * self._group.all_reduce(self._weight.sum()) / _UNITS
 
     def wins(self) -> Tensor:
         """A neuron that only ties with one of a lower number is its twin, and does not count as winning."""

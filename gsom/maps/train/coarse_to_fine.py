@@ -13,11 +13,11 @@ from gsom.kernels.search import Codebook, PackedMetric, Query, search
 from gsom.maps.rows import Rows
 from gsom.maps.statistics import neighbour_distances
 from gsom.maps.train import batch, start
-from gsom.maps.train.config import TrainConfig, coarser_grids, sample_size
+from gsom.maps.train.config import TrainConfig, coarser_grids, contest_for, sample_size
 from gsom.maps.train.held_out import same_rows
 from gsom.maps.train.population import fittest_layout
 
-_LEAST_GLIMPSE, _GLIMPSE_CELLS = 512, 2**17  # the rows that set the start; the second is rows x neurons
+_LEAST_GLIMPSE, _USUAL_GLIMPSE = 512, 1024  # the rows that set the start
 
 
 def starting_maps(
@@ -31,7 +31,8 @@ def starting_maps(
     given, kind = (None, config.init) if isinstance(config.init, str) else (config.init, "pca")
     grids = [*coarser_grids(grid), grid]
     competes = config.algorithm == "batch" and config.population > 1 and config.epochs != 0
-    count = min(_GLIMPSE_CELLS // grids[0].size, 4096, chunk_rows(rows.table.shape[1]))
+    contest = contest_for(grid)
+    count = min(max(contest.rows, _USUAL_GLIMPSE), chunk_rows(rows.table.shape[1]))
     count = count if config.coarse_to_fine or competes else grid.size * (kind == "sample")
     points, weight = _glimpse(rows, max(count, _LEAST_GLIMPSE), same_rows(rows) if competes else generator)
     host_metric = PackedMetric.around(points, metric.name, metric.stretch.cpu())
@@ -52,10 +53,13 @@ def starting_maps(
             weight=weight,
             stretch=stretch,
             grid=grids[0],
+            contest=contest,
             config=config,
             generator=host_generator,
         )
-        maps = start.across_distant_groups(make, points, host_metric)[None]
+        with torch.inference_mode():
+            layout = start.across_distant_groups(make, points, host_metric)
+        maps = layout[None].clone()
     else:
         grids, kinds = [grid], [kind] + [kind.replace("pca", "sample")] * (copies - 1)
         maps = torch.stack(

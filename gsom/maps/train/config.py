@@ -14,9 +14,9 @@ ALGORITHMS = ("batch", "online")
 SCHEDULES = ("tuned", "published")
 
 # Pairs are the values at the start and at the end. `scripts/bench ablation constants` varies them.
-COARSEST_SIDE = 12
+COARSEST_SIDE, CONTEST_SIDE = 12, 7
 POPULATION = 8
-LAYOUT_SIGMA = 0.4, 0.7  # the start is a share of the coarsest grid's side
+LAYOUT_SIGMA = 0.4, 1.0  # the start is a share of the side of the contest's grid
 COARSE_SIGMA, COARSE_STEPS = (2.4, 0.9), 5  # on each grid between the coarsest and the full one
 FINE_SIGMA, FINE_EPOCHS = (2.2, 0.8), 4  # on the full grid, before a finish
 PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish
@@ -25,7 +25,7 @@ ONLINE_EPOCHS = 10
 ROWS_A_NEURON = 6
 # A small map is cheap, so it gets more steps and larger samples, and then its seeds agree. Each triple is
 # the least, the most, and the product with the neurons that holds between them.
-LAYOUT_STEPS, LEAST_SAMPLE = (12, 32, 400), (2048, 8192, 2**17)
+LAYOUT_STEPS, LAYOUT_ROWS, LEAST_SAMPLE = (6, 32, 400), (512, 4096, 49_152), (2048, 8192, 2**17)
 FINISH_EPOCHS, FINISH_STEPS = 3, 9
 FINISH_RATE = 2.0, 0.5
 FEW_ROWS, TOO_FEW_ROWS = 9, 3  # for each neuron: below these, the finish gets stiffer, and then shorter
@@ -44,6 +44,15 @@ class Epoch:
     sigma: float | None = None
     rates: tuple[float, ...] = ()
     rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Where a population competes: the grid, the width of each step, and the most rows."""
+
+    grid: Grid
+    sigmas: tuple[float, ...]
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -147,14 +156,16 @@ class TrainConfig:
         return usual if self.epochs is None else max(usual, min(rows * FINISH_EPOCHS // FINISH_STEPS, 2**20))
 
 
-def layout_sigmas(grid: Grid) -> list[float]:
-    return falling(max(LAYOUT_SIGMA[0] * max(grid.shape), 1), LAYOUT_SIGMA[1], _afforded(grid, *LAYOUT_STEPS))
+def contest_for(grid: Grid) -> Contest:
+    small = [*coarser_grids(grid, CONTEST_SIDE), grid][0]
+    widest, steps = max(LAYOUT_SIGMA[0] * max(small.shape), 1), _afforded(grid, *LAYOUT_STEPS)
+    return Contest(small, tuple(falling(widest, LAYOUT_SIGMA[1], steps)), _afforded(grid, *LAYOUT_ROWS))
 
 
-def coarser_grids(grid: Grid) -> list[Grid]:
+def coarser_grids(grid: Grid, side: int = COARSEST_SIDE) -> list[Grid]:
     """Rectangular grids, each about half the next, smallest first. `grid` itself is not among them."""
     grids, shape = [], grid.shape
-    while max(shape) > COARSEST_SIDE:
+    while max(shape) > side:
         shape = (max((shape[0] + 1) // 2, min(shape[0], 2)), max((shape[1] + 1) // 2, min(shape[1], 2)))
         grids.append(Grid(*shape, toroidal=grid.toroidal))
     return grids[::-1]

@@ -14,7 +14,7 @@ from gsom.errors import InputError
 from gsom.features.encoder import Encoder
 from gsom.features.values import Names, column_name, scan
 from gsom.grid import CPU
-from gsom.kernels.placement import choose_device
+from gsom.kernels.placement import choose_device, threads_for
 from gsom.maps import queries
 from gsom.maps.column_scaling import scaled_by_column
 from gsom.maps.fitted import FittedMap
@@ -79,7 +79,11 @@ def fit_map(
     grid = grid_for(settings, max(rows.total, least_rows), features)
     budget = None if settings.target_error is None else neuron_budget(settings, features)
     seed = make_generator(settings.random_state, CPU).initial_seed()
-    with resume(rows, seed) if resume else nullcontext(Saved(group.all_gather_json(seed)[0])) as saved:
+    online_maps = settings.algorithm == "online" and (settings.population or 1) > 1  # a thread takes each
+    with (
+        nullcontext() if online_maps else threads_for(table, budget or grid.size),
+        resume(rows, seed) if resume else nullcontext(Saved(group.all_gather_json(seed)[0])) as saved,
+    ):
         generator = reseed(torch.Generator(rows.device), saved.seed, group.rank)
         rows = scaled_by_column(settings.scale, rows, generator, encoder)
         config = train_config(settings, grid, rows.metric)

@@ -8,10 +8,12 @@ import torch
 from torch import Generator, Tensor
 
 from gsom.devices import reseed
+from gsom.features.sparse import SparseRows
 from gsom.maps.rows import Batch, Rows
 
 LEAST_ROWS = 200  # a smaller table is too small to tell
 _SHARE, _LEAST_HELD, _MOST_HELD = 1 / 8, 40, 1024
+_MOST_COPIED = 2**21  # cells; steps on a copy of the kept rows are quicker than with weights of 0
 _MOST_MASKED = 2**20  # a longer table is not given a weight for each row
 
 
@@ -49,7 +51,13 @@ def hold_out(rows: Rows) -> Split:
         return Split(rows, _Without(rows, index.unique()), held)
     weight = torch.ones(len(rows), dtype=torch.float64) if weight is None else weight.clone()
     weight[index[weight[index] <= unit]] = 0
-    return Split(rows, Rows(rows.table, weight, rows.metric, rows.missing, group), held)
+    if not group.alone or isinstance(rows.table, SparseRows) or rows.table.numel() > _MOST_COPIED:
+        return Split(rows, Rows(rows.table, weight, rows.metric, rows.missing, group), held)
+    index = weight.nonzero()[:, 0]
+    table = rows.table.index_select(0, index.to(rows.table.device))
+    kept = Rows(table, None if rows.weight is None else weight[index], rows.metric, rows.missing)
+    kept.total = rows.total
+    return Split(rows, kept, held)
 
 
 class _Without(Rows):

@@ -1,15 +1,17 @@
 """Turns what an epoch found into a record for the listeners and a line of the history."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gsom.callbacks import MapPicture, Record
 from gsom.kernels.search import Codebook
-from gsom.maps.genetic.operator_selector import OperatorSelector
+from gsom.maps.genetic.operator_selector import OperatorSelector, named_wheel
 from gsom.maps.metric import Metric
 from gsom.maps.rows import Rows
 from gsom.maps.statistics import MapStats, measure_map, name_figures, u_matrix
@@ -28,7 +30,7 @@ def validation_of(history: list[Line]) -> dict[str, float] | None:
 
 def _validation_figures(totals: list[float]) -> Line:
     """From `MapStats.totals`. There are none if no row could be compared."""
-    if not totals or not totals[0]:
+    if not totals[0]:
         return {}
     mass, distance, _, not_adjacent = totals
     return {
@@ -69,7 +71,7 @@ class History:
         self.seed, self._validation, self._learnt_at_last = seed, validation, learnt_at_last
         self.stage: dict[str, Any] = {}
         self._metric, self._tell, self._lines = metric, tell, list(earlier or ())
-        self._unread: list[Callable[[], Line]] = []
+        self._unread: list[tuple[Tensor, Callable[[np.ndarray], Line]]] = []
 
     @property
     def next_epoch(self) -> int:
@@ -84,24 +86,23 @@ class History:
 
         `before` is the map as it was before it learnt from the validation rows, if it has done so.
         """
-        epoch, summary = self.next_epoch, torch.cat([found.summary(), revived.sum(0, keepdim=True)])
+        epoch, parts = self.next_epoch, [found.totals, found.wins, revived]
         known = {**schedule, "schedule/rows": found.rows, "grid/neurons": codebook.grid.size}
-        spun = selector and replace(selector, slots=selector.slots.clone(), tally=selector.tally.clone())
         if (rows := self._validation) is not None:
             judged = before if before is not None and self._learnt_at_last else codebook
-            unseen = measure_map(rows.batches(), judged, self._metric, group=rows.group).totals
-            summary = torch.cat([summary, unseen])
+            parts.append(measure_map(rows.batches(), judged, self._metric, group=rows.group).totals)
+        if selector is not None:
+            parts += [selector.slots[0], selector.tally[0].flatten()]
+        edges = list(accumulate(part.shape[0] for part in parts))
 
-        def line() -> Line:
-            figures, (moved, *unseen) = (values := summary.tolist())[:4], values[4:]
-            genetic = {} if spun is None else {"genetic/revived": int(moved), **spun.scalars()}
-            return {
-                "epoch": epoch,
-                **name_figures(figures),
-                **_validation_figures(unseen),
-                **known,
-                **genetic,
-            }
+        def line(values: np.ndarray) -> Line:
+            totals, wins, moved, *rest = np.split(values, edges[:-1])
+            own = {"epoch": epoch, **name_figures(totals, wins)}
+            own |= ({} if rows is None else _validation_figures(rest[0].tolist())) | known
+            if selector is None:
+                return own
+            wheel = named_wheel(selector.genetics, rest[-2].tolist(), *rest[-1].reshape(2, -1).tolist())
+            return {**own, "genetic/revived": int(moved.sum()), **wheel}
 
         def picture() -> MapPicture:
             return MapPicture(codebook.grid, u_matrix(codebook, self._metric), found.wins)
@@ -110,12 +111,15 @@ class History:
             own = {"seed": self.seed, "stage": self.stage, "history": self.lines()}
             return {**own, "training": state and state()}
 
-        self._unread.append(line)
+        self._unread.append((torch.cat(parts), line))
         if self._tell is not None:
             scalars = {name: value for name, value in self.lines()[-1].items() if name != "epoch"}
             self._tell(Record(epoch, scalars, picture, state is None, state and whole_state))
 
     def lines(self) -> list[Line]:
-        self._lines += [line() for line in self._unread]
-        self._unread.clear()
+        if self._unread:
+            parts, readers = zip(*self._unread, strict=True)
+            on_host = torch.cat(parts).cpu().split([part.shape[0] for part in parts])
+            self._lines += [read(part.numpy()) for read, part in zip(readers, on_host, strict=True)]
+            self._unread.clear()
         return self._lines

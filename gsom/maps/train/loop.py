@@ -49,6 +49,8 @@ class Training:
                 rows.metric, rows.group, self.selector, config.topology_weight, self.generator
             )
         self._sums: Tensor | None = None
+        self._matched: tuple[Batch, Match] | None = None  # a sample that is ready for a finishing step
+        self._codebook = Codebook(self.weights, grid, packed_metric)
 
     @classmethod
     def begin(
@@ -77,7 +79,8 @@ class Training:
         return training
 
     def codebook(self) -> Codebook:
-        return Codebook(self.weights, self.grid, self.packed_metric)
+        """The map as the last epoch left it. It is packed once, for all who search it."""
+        return self._codebook
 
     def run(self, history: History, tuning: bool = False) -> Trained:
         """Go through the configuration's epochs or, if `tuning`, through more of what it ends with."""
@@ -134,7 +137,10 @@ class Training:
 
     def _look(self, epoch: Epoch, rows: Rows) -> MapStats:
         """Match the rows that `epoch` starts from, adding up their sums if it needs them."""
-        self._sums = None
+        self._sums, self._matched, codebook = None, None, self.codebook()
+        if epoch.sigma is None and epoch.rows is not None:
+            sample, match = self._matched = self._rivals(codebook, rows)
+            return measure_map([sample], codebook, rows.metric, None, rows.group, match)
 
         def add_sums(part: Batch, match: Match) -> None:
             part = batch.without_leverage(part, match) if self.config.finish else part
@@ -143,9 +149,11 @@ class Training:
 
         batches = rows.batches() if epoch.rows is None else [rows.draw(epoch.rows, self.generator)]
         needs_sums = epoch.sigma is not None and self.row_by_row is None
-        return measure_map(
-            batches, self.codebook(), rows.metric, add_sums if needs_sums else None, rows.group
-        )
+        return measure_map(batches, codebook, rows.metric, add_sums if needs_sums else None, rows.group)
+
+    def _rivals(self, codebook: Codebook, rows: Rows) -> tuple[Batch, Match]:
+        sample = rows.draw(self.config.finish_batch(self.grid, rows.total), self.generator)
+        return sample, search(sample.values, codebook, Query.RIVALS, sample.missing)
 
     def _epoch(self, plan: list[Epoch]) -> dict[str, float]:
         """Train, and give the schedule's values."""
@@ -161,8 +169,9 @@ class Training:
                 self._update(self.weights, self._sums, epoch.sigma)
                 schedule = {"schedule/sigma": epoch.sigma}
         if epoch.rates:
-            self._descend(self.weights, rows, epoch.rates)
+            self._descend(self.weights, rows, epoch.rates, self._matched)
             schedule["schedule/finish_rate"] = epoch.rates[-1]
+        self._codebook = self._codebook.holding(self.weights)
         return schedule
 
     def _update(self, weights: Tensor, sums: Tensor, sigma: float) -> None:
@@ -170,18 +179,21 @@ class Training:
         mean = batch.update(weights, rows.group.all_reduce(sums), self.packed_metric, self.grid, name, sigma)
         weights.copy_(rows.metric.constrain(mean))
 
-    def _descend(self, weights: Tensor, rows: Rows, rates: Sequence[float]) -> None:
-        """Steps of the finish, each on a fresh sample."""
-        config, size, ties = self.config, self.config.finish_batch(self.grid, rows.total), None
+    def _descend(
+        self, weights: Tensor, rows: Rows, rates: Sequence[float], matched: tuple[Batch, Match] | None = None
+    ) -> None:
+        """Steps of the finish, each on a fresh sample. The first may be `matched` already."""
+        config, ties = self.config, None
         pace = min(rows.total / (TOO_FEW_ROWS * self.grid.size), 1) ** 2
         for rate in rates:
-            codebook, sample = self.codebook().holding(weights), rows.draw(size, self.generator)
-            match = search(sample.values, codebook, Query.RIVALS, sample.missing)
+            codebook = self.codebook().holding(weights)
+            (sample, match), matched = matched or self._rivals(codebook, rows), None
             if ties is None:
                 typical = typical_distance(sample, match, rows.group)
                 ties = Ties.of(codebook, typical, *config.order_factors(self.grid, rows.total))
             weights.add_(finishing_step(weights, sample, match, ties, rows.group), alpha=rate * pace)
-            weights.copy_(rows.metric.constrain(weights))
+            if rows.metric.name == "cosine":
+                weights.copy_(rows.metric.constrain(weights))
 
     def _conclude(self, epoch: Epoch, revived: Tensor) -> Trained:
         """Finish a copy of the map on all rows, so that this one has still not seen those held out."""

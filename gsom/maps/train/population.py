@@ -12,47 +12,50 @@ from torch import Generator, Tensor
 from gsom.chunks import chunk_rows
 from gsom.grid import Grid
 from gsom.maps.train import start
-from gsom.maps.train.config import TrainConfig, layout_sigmas
+from gsom.maps.train.config import Contest, TrainConfig, falling
 from gsom.maps.train.held_out import LEAST_ROWS
 
 COMPONENTS = 24
 JUDGING_SHARE = 1 / 3
 PAIRED_ROWS, NEIGHBOURS = 384, 6
+WINNER_SIGMA, WINNER_STEPS = (2.0, 0.5), 8  # on the next grid, with the whole sample
 CONTINUITY = 20.0  # what a loss of continuity costs, beside the same share of quantization error
 
 
 def fittest_layout(
-    points: Tensor, weight: Tensor, stretch: Tensor, grid: Grid, config: TrainConfig, generator: Generator
-) -> Tensor:
+    points: Tensor, weight: Tensor, stretch: Tensor, grid: Grid, contest: Contest, config: TrainConfig,
+    generator: Generator,
+) -> Tensor:  # fmt: skip
     """The best map's `(neurons, features)` weights, from `(rows, features)` points with no missing value."""
-    order = torch.randperm(len(points), generator=Generator().manual_seed(0))
-    points, weight = points[order], (weight[order] / weight.mean()).float()
-    mean = points.mean(0)
-    scores = start.principal_scores((points - mean).mul_(stretch), COMPONENTS, generator).float()
-    judges = int(JUDGING_SHARE * len(points)) if len(points) >= LEAST_ROWS and config.population > 1 else 0
-    kind, sigmas = config.init if isinstance(config.init, str) else "pca", layout_sigmas(grid)
-    maps = start.varied_starts(kind, scores[judges:], grid, config.population, generator)
-    kernels = (
-        _squared_distances(grid).div(-2 * torch.tensor(sigmas).view(-1, 1, 1).square()).clamp_(-30).exp_()
+    order, mean = _shuffle(len(points)), points.mean(0)
+    centred, weight = points.index_select(0, order).sub_(mean), (weight[order] / weight.mean()).float()
+    scores = start.principal_scores((centred * stretch).float(), COMPONENTS, generator)
+    count = len(points)
+    judges = int(JUDGING_SHARE * count) if count >= LEAST_ROWS and config.population > 1 else 0
+    learning, judging = slice(judges, judges + contest.rows), slice(judges or count)
+    kind = config.init if isinstance(config.init, str) else "pca"
+    maps = start.varied_starts(kind, scores[learning], contest.grid, config.population, generator)
+    kernels, step = _kernels(contest.grid, contest.sigmas), chunk_rows(count * contest.grid.size)
+    maps = torch.cat(
+        [_anneal(part, scores[learning], weight[learning], kernels) for part in maps.split(step)]
     )
-    parts = maps.split(chunk_rows(len(points) * grid.size))
-    maps = torch.cat([_anneal(part, scores[judges:], weight[judges:], kernels) for part in parts])
     if len(maps) > 1:
-        judged = slice(judges or None)
-        costs = [
-            _cost(part, scores[judged], weight[judged], grid, config.topology_weight)
-            for part in maps.split(len(parts[0]))
-        ]
-        maps = maps[torch.cat(costs).argmin()][None]
-    pull = (kernels[-1][:, _bmus(maps, scores)[0]] * weight).double()
-    return (pull @ (points - mean)).div_(pull.sum(1, keepdim=True)).add_(mean)
+        judged = scores[judging], weight[judging], contest.grid, config.topology_weight
+        maps = maps[torch.cat([_cost(part, *judged) for part in maps.split(step)]).argmin()][None]
+    if grid != contest.grid:
+        kernels = _kernels(grid, tuple(falling(*WINNER_SIGMA, WINNER_STEPS)))
+        maps = _anneal(start.resize(maps.double(), contest.grid, grid).float(), scores, weight, kernels[:-1])
+    sums = centred.new_zeros(grid.size, len(mean) + 1).index_add_(
+        0, _bmus(maps, scores)[0], _terms(centred, weight)
+    )
+    sums = kernels[-1].double() @ sums
+    return (sums[:, :-1] / sums[:, -1:]).add_(mean)
 
 
 def _anneal(maps: Tensor, rows: Tensor, weight: Tensor, kernels: Tensor) -> Tensor:
     """Kohonen's batch update of `(maps, neurons, features)`, once for each neighbourhood of `kernels`."""
     count, neurons, features = maps.shape
-    terms = torch.nn.functional.pad(rows, (0, 1), value=1).mul_(weight[:, None]).repeat(count, 1)
-    first = torch.arange(count)[:, None] * neurons
+    terms, first = _terms(rows, weight).repeat(count, 1), torch.arange(count)[:, None] * neurons
     for kernel in kernels:
         bmu = _bmus(maps, rows).add_(first).flatten()
         sums = kernel @ terms.new_zeros(count * neurons, features + 1).index_add_(0, bmu, terms).view(
@@ -62,10 +65,15 @@ def _anneal(maps: Tensor, rows: Tensor, weight: Tensor, kernels: Tensor) -> Tens
     return maps
 
 
+def _terms(rows: Tensor, weight: Tensor) -> Tensor:
+    return torch.nn.functional.pad(rows, (0, 1), value=1).mul_(weight[:, None])
+
+
 def _bmus(maps: Tensor, rows: Tensor) -> Tensor:
     """`(maps, rows)`. NumPy's argmin is several times as fast as torch's on the CPU."""
-    scores = torch.baddbmm(maps.square().sum(2)[:, None], rows.expand(len(maps), -1, -1), maps.mT, alpha=-2)
-    return torch.from_numpy(scores.numpy().argmin(2))
+    neurons = maps.flatten(0, 1)
+    scores = torch.addmm(neurons.square().sum(1), rows, neurons.T, alpha=-2)
+    return torch.from_numpy(scores.numpy().reshape(-1, *maps.shape[:2]).argmin(2).T.copy())
 
 
 def _cost(maps: Tensor, rows: Tensor, weight: Tensor, grid: Grid, topology_weight: float) -> Tensor:
@@ -79,6 +87,17 @@ def _cost(maps: Tensor, rows: Tensor, weight: Tensor, grid: Grid, topology_weigh
         1, (bmu[:, : len(paired), None] * len(squared) + bmu[:, near]).flatten(1)
     )
     return error.log() + CONTINUITY * topology_weight * between.mean(1)
+
+
+@lru_cache(maxsize=8)
+def _shuffle(count: int) -> Tensor:
+    return torch.randperm(count, generator=Generator().manual_seed(0))
+
+
+@lru_cache(maxsize=8)
+def _kernels(grid: Grid, sigmas: tuple[float, ...]) -> Tensor:
+    """`(sigmas, neurons, neurons)` Gaussian neighbourhoods, nowhere quite 0."""
+    return _squared_distances(grid).div(-2 * torch.tensor(sigmas).view(-1, 1, 1).square()).clamp_(-30).exp_()
 
 
 @lru_cache(maxsize=8)

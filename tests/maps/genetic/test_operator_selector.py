@@ -2,8 +2,12 @@ import pytest
 import torch
 
 from gsom.devices import make_generator
-from gsom.maps.genetic.operator_selector import OperatorSelector
+from gsom.maps.genetic.operator_selector import OperatorSelector, named_wheel
 from gsom.maps.genetic.settings import APPROACHES, Genetics
+
+
+def scalars(selector):
+    return named_wheel(selector.genetics, selector.slots[0].tolist(), *selector.tally[0].tolist())
 
 
 def test_one_named_approach_is_always_drawn(device):
@@ -11,7 +15,7 @@ def test_one_named_approach_is_always_drawn(device):
     drawn = selector.draw(500, make_generator(0, device))
     selector.reward(drawn, drawn < 0)
     assert (drawn == 1).all()
-    assert selector.scalars()["genetic/share/same_ring_mate"] == 1
+    assert scalars(selector)["genetic/share/same_ring_mate"] == 1
 
 
 def test_turns_go_on_across_batches(device):
@@ -41,7 +45,7 @@ def test_a_large_batch_moves_slots_by_success_rate(device, strategy, slots):
     selector.reward(approaches, (approaches != 0) & (torch.arange(4000, device=device) % 100 == 0))
     assert selector.slots[0].tolist() == pytest.approx(slots)
     assert selector.tally[0].tolist() == [[1000, 1000, 1000, 0], [0, 10, 10, 0]]
-    assert selector.scalars()["genetic/success/same_ring_mate"] == 0.01
+    assert scalars(selector)["genetic/success/same_ring_mate"] == 0.01
 
 
 def test_slots_stay_within_their_limits(device):

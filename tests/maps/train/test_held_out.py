@@ -37,8 +37,9 @@ def test_the_final_map_has_learnt_from_the_held_out_rows(settings):
     assert som.quantization_error(held.table) < 0.995 * som.validation_["quantization_error"]
 
 
-@pytest.mark.parametrize("masked", [True, False])
-def test_training_is_never_served_a_held_out_row(masked, monkeypatch):
+@pytest.mark.parametrize(("masked", "copied"), [(True, True), (True, False), (False, False)])
+def test_training_is_never_served_a_held_out_row(masked, copied, monkeypatch):
+    monkeypatch.setattr(held_out, "_MOST_COPIED", 10**6 * copied)
     monkeypatch.setattr(held_out, "_MOST_MASKED", 10**6 * masked)
     split = held_out.hold_out(Rows(torch.arange(3000.0)[:, None], None, Metric.unscaled(1), False))
     held, generator = set(split.held.table[:, 0].tolist()), torch.Generator().manual_seed(0)
@@ -53,7 +54,7 @@ def test_training_is_never_served_a_held_out_row(masked, monkeypatch):
 def test_a_row_of_many_repeats_is_both_learnt_and_measured():
     weight = torch.ones(400, dtype=torch.float64).index_fill_(0, torch.tensor(7), 400)
     split = held_out.hold_out(Rows(torch.arange(400.0)[:, None], weight, Metric.unscaled(1), False))
-    assert split.kept.weight[7] == 400
+    assert split.kept.weight[split.kept.table[:, 0] == 7] == 400
     assert (split.held.table == 7).double().mean() == pytest.approx(0.5, abs=0.03)
 
 
