@@ -174,5 +174,5 @@ def _tally(
         wins[bmu] += 1
         totals[0] += mass
         totals[1] += mass * length
-        totals[2] += mass * length * length
+        totals[2] += mass * (length * length)
         totals[3] += mass * apart

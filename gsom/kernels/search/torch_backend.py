@@ -85,7 +85,9 @@ def tally(
     terms = torch.stack(
         [counted, length, length.square(), (second_bmu >= 0) > grid.adjacent(bmu, second_bmu)]
     )
-    return terms.sum(1) if weight is None else terms @ weight, wins[1:]
+    terms = terms if weight is None else terms * weight
+    # On the CPU the sums run in the order of the rows, as the kernel's do, and so have the same bits.
+    return terms.sum(1) if terms.is_cuda or not len(bmu) else terms.cumsum(1)[:, -1].clone(), wins[1:]
 
 
 def _rows_at_once(like: Tensor, width: int) -> int:
