@@ -8,11 +8,11 @@ from scipy.sparse import coo_array, csr_array
 
 from gsom.errors import InputError, SettingError, require_count, require_number
 from gsom.maps.cluster.borders import NO_BORDER, weighed_tree
-from gsom.maps.cluster.graph import between_groups, neighbour_graph
+from gsom.maps.cluster.graph import between_groups, nearest, neighbour_graph
 from gsom.maps.cluster.neurons import neuron_joins
 from gsom.maps.cluster.overlaps import part_overlaps
 from gsom.maps.cluster.patches import Patches
-from gsom.maps.cluster.points import group_means, points_of
+from gsom.maps.cluster.points import Points, group_means, points_of
 from gsom.maps.cluster.segments import k_means, normalised_cut, settled
 from gsom.maps.cluster.tree import ClusterTree, arrange, by_size, children_of
 from gsom.maps.fitted import FittedMap
@@ -171,11 +171,19 @@ def _find(fitted: FittedMap) -> Clustering:
         joins = np.stack([np.zeros(size - 1, np.int64), np.arange(1, size)], 1)
         borders, links = np.full(size - 1, NO_BORDER), csr_array((size, size))
         return Clustering(joins, borders, links, points.neurons, points.neurons[:1], np.ones(1))
-    graph = neighbour_graph(points.at, points.mass)
+    graph = neighbour_graph(points.at, points.say)
     patches = Patches(points, graph)
     tree = weighed_tree(patches)
     part_overlaps(tree, patches)
     joins, borders = neuron_joins(tree, patches.patch, points, fitted.mass.numpy())
     links = between_groups(graph.links, points.bmu, size)
-    centres = group_means(points.exact, points.mass, patches.patch)
-    return Clustering(joins, borders, (links + links.T) / 2, points.neurons, centres, patches.mass)
+    compact = _compact(points, patches.patch)
+    return Clustering(joins, borders, (links + links.T) / 2, points.neurons, *compact)
+
+
+def _compact(points: Points, patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The patches' means and weights after two steps of k-means, which unmix what spreading mixed."""
+    for _ in range(2):
+        centres = group_means(points.exact, points.mass, patch)
+        patch = np.unique(nearest(points.exact, centres)[0][:, 0], return_inverse=True)[1]
+    return group_means(points.exact, points.mass, patch), np.bincount(patch, points.mass)

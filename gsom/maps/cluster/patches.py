@@ -15,13 +15,13 @@ class Patches:
 
     def __init__(self, points: Points, graph: Graph) -> None:
         self.patch = coarsen(graph.links)
-        self.members, self.mass = np.bincount(self.patch), np.bincount(self.patch, points.mass)
+        self.members, self.mass = np.bincount(self.patch), np.bincount(self.patch, points.say)
         self.links = between_groups(graph.links, self.patch, len(self.mass)).toarray()
         self.volume = self.links.sum(1)
         self.link_count = np.bincount(self.patch, graph.degree)
-        self.centres = group_means(points.at, points.mass, self.patch)
+        self.centres = group_means(points.at, points.say, self.patch)
         self._points = np.split(self.patch.argsort(kind="stable"), self.members.cumsum()[:-1])
-        self._columns = points.at, points.mass, np.log(graph.radius)
+        self._columns = points.at, points.say, np.log(graph.radius)
 
     def side(self, some: Sequence[int] | np.ndarray) -> Side:
         index = np.concatenate([self._points[patch] for patch in some])

@@ -13,13 +13,12 @@ from gsom.grid import CPU
 from gsom.maps import queries
 from gsom.maps.cluster.coarse import coarse_features
 from gsom.maps.cluster.graph import nearest
+from gsom.maps.cluster.ties import FEW_ROWS, copies_of, occurrences, say_of
 from gsom.maps.fitted import FittedMap
 from gsom.maps.rows import first_of_each
 
 _DIRECTIONS = 48
 _POINTS_FOR_DIRECTIONS = 4096
-_FEW_ROWS = 32  # so few different rows are blocks, and not a lattice
-_MOST_COPIES, _MOST_POINTS = 16, 20_000
 
 
 class Points(NamedTuple):
@@ -29,6 +28,7 @@ class Points(NamedTuple):
         at: `(points, directions)` places, spread over the steps of coarse features.
         exact: The same places, not spread.
         mass: `(points,)` weight of the training rows that each stands for, 1 on average.
+        say: `(points,)` how much each counts as evidence, 1 on average.
         bmu: `(points,)` their neurons.
         neurons: `(neurons, directions)` places of the neurons.
     """
@@ -36,6 +36,7 @@ class Points(NamedTuple):
     at: np.ndarray
     exact: np.ndarray
     mass: np.ndarray
+    say: np.ndarray
     bmu: np.ndarray
     neurons: np.ndarray
 
@@ -44,15 +45,18 @@ def points_of(fitted: FittedMap) -> Points:
     """The map's sample, or else the neurons' mean rows. The order of the rows changes nothing."""
     sample, random = fitted.remembered(), np.random.RandomState(0)
     first, same = first_of_each(sample.rows)
-    weight, mass = (np.bincount(same.numpy(), part.numpy()) for part in (sample.weight, sample.mass))
+    weight, mass, ties = (
+        np.bincount(same.numpy(), part.numpy())
+        for part in (sample.weight, sample.mass, occurrences(sample.weight))
+    )
     bmu = queries.bmus(fitted, queries.rows_for(fitted, sample.rows[first], CPU)).numpy()
     used = np.flatnonzero((bmu >= 0) & (weight > 0))
     at, weight, mass, bmu = _scaled(fitted, sample.rows[first[used]]), weight[used], mass[used], bmu[used]
     neurons = _scaled(fitted, fitted.means)
     neurons = np.where(np.isfinite(neurons), neurons, 0)  # its rows may have no mean direction
-    coarse = coarse_features(at) if fitted.sample is not None and len(at) > _FEW_ROWS else None
-    copies = _copies(weight, coarse is not None and coarse.everywhere)
-    at, mass, bmu = (part.repeat(copies, 0) for part in (at, mass / copies, bmu))
+    coarse = coarse_features(at) if fitted.sample is not None and len(at) > FEW_ROWS else None
+    copies = copies_of(at, ties[used], coarse is not None and coarse.everywhere)
+    at, weight, mass, bmu = (part.repeat(copies, 0) for part in (at, weight / copies, mass / copies, bmu))
     known = np.ones(1)
     if (missing := np.isnan(at)).any():
         # A feature counts as far as it is known, or a mostly empty one would part the rows by their BMUs.
@@ -62,7 +66,7 @@ def points_of(fitted: FittedMap) -> Points:
     if at.shape[1] > _DIRECTIONS:
         directions = _main_directions(places[1])
         places = [part @ directions for part in places]
-    return Points(places[0], places[1], mass / mass.mean(), bmu, places[2])
+    return Points(places[0], places[1], mass / mass.mean(), say_of(mass, weight), bmu, places[2])
 
 
 def _scaled(fitted: FittedMap, rows: Tensor) -> np.ndarray:
@@ -87,18 +91,6 @@ def group_means(values: np.ndarray, mass: np.ndarray, group: np.ndarray) -> np.n
     """`(groups, features)` weighted means of `(count, features)` values."""
     share = mass / np.bincount(group, mass)[group]
     return coo_array((share, (group, np.arange(len(group))))).tocsr() @ values
-
-
-def _copies(weight: np.ndarray, spread: bool) -> np.ndarray:
-    """How many points each different row becomes.
-
-    Rows that tie only by notation each get a place of their own once they are `spread`. Otherwise only a
-    row far heavier than most is a block.
-    """
-    usual = min(np.median(weight), max(1, weight.sum() / 256))
-    if spread:
-        return (weight / max(usual, weight.sum() / _MOST_POINTS)).round().clip(1).astype(np.int64)
-    return np.sqrt(weight / usual).clip(1, _MOST_COPIES).astype(np.int64)
 
 
 def _filled(
