@@ -102,7 +102,7 @@ class SOMLayer(nn.Module):
             genetic=genetic, memory=memory, distributed=distributed, random_state=random_state,
         )  # fmt: skip
         self.grid, self.features = grid_for(self.settings, 1, features), features
-        self.update_every = update_every
+        self.update_every, self._of_a_map = update_every, False
         self._encoder: Encoder | None = None
         with torch.device(CPU):
             plain = unscaled_metric(self.settings, features)
@@ -154,6 +154,7 @@ class SOMLayer(nn.Module):
             layer.tails[:, metric.tails.columns] = torch.stack(metric.tails[1:]).to(layer.tails)
         if fitted.thresholds is not None:
             layer.kept.copy_(fitted.thresholds >= 0)
+        layer._of_a_map = True
         layer._prepare([])
         return layer.eval()
 
@@ -189,15 +190,8 @@ class SOMLayer(nn.Module):
         """
         rows, metric = self._rows(x), self._learner.metric
         if portable.is_exporting():
-            kept, values = self._learner.kept, portable.embedded(rows, metric)
-            codes = self.codebook if kept is None else self.codebook[kept]
-            bmu, distance = (part[:, 0] for part in portable.nearest(values, codes, metric, 1))
-            quantized = portable.restored(codes[bmu], metric).where(bmu[:, None] >= 0, math.nan).to(x.dtype)
-            distance = metric.report(distance).where(bmu >= 0, math.nan).to(x.dtype)
-            bmu = bmu if kept is None else kept[bmu].where(bmu >= 0, -1)
-            return Quantized(
-                quantized.reshape(x.shape), bmu.reshape(x.shape[:-1]), distance.reshape(x.shape[:-1])
-            )
+            found = self._exportable(x)
+            return portable.as_exported(found) if self._of_a_map else found
         if torch.compiler.is_compiling():
             bmu, _, chosen = _match(rows.detach(), list(self._state()), id(self), self.training)
             quantized, distance = differentiable(x, bmu, chosen, metric)
@@ -238,6 +232,20 @@ class SOMLayer(nn.Module):
     def extra_repr(self) -> str:
         """The layer's size, as `print` shows it."""
         return f"shape={self.grid.shape}, features={self.features}, metric={self.settings.metric!r}"
+
+    def _exportable(self, x: Tensor) -> Quantized:
+        kept, metric = self._learner.kept, self._learner.metric
+        values, codes = (
+            portable.embedded(self._rows(x), metric),
+            self.codebook if kept is None else self.codebook[kept],
+        )
+        bmu, distance = (part[:, 0] for part in portable.nearest(values, codes, metric, 1))
+        quantized = portable.restored(codes[bmu], metric).where(bmu[:, None] >= 0, math.nan).to(x.dtype)
+        distance = metric.report(distance).where(bmu >= 0, math.nan).to(x.dtype)
+        bmu = bmu if kept is None else kept[bmu].where(bmu >= 0, -1)
+        return Quantized(
+            quantized.reshape(x.shape), bmu.reshape(x.shape[:-1]), distance.reshape(x.shape[:-1])
+        )
 
     def _loss(self, x: Tensor, codes: Tensor) -> Tensor:
         metric = self._learner.metric

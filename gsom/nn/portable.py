@@ -5,11 +5,14 @@ It works in float64, and holds a table of rows x neurons: the caller chooses the
 
 import math
 from dataclasses import replace
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from gsom.maps.metric import Metric
+
+_Outputs = TypeVar("_Outputs", bound=tuple[Tensor, ...])
 
 _SPARE = 2  # more candidates than were asked for, since the product that picks them rounds
 
@@ -82,3 +85,8 @@ def _sinh(values: Tensor) -> Tensor:
 
 def is_exporting() -> bool:
     return torch.compiler.is_exporting() or torch.jit.is_tracing()
+
+
+def as_exported(outputs: _Outputs) -> _Outputs:
+    """A plain tuple when exporting: a saved program that names one of our classes needs gsom to load."""
+    return cast(_Outputs, tuple(outputs)) if is_exporting() else outputs

@@ -67,7 +67,9 @@ class ClassifierModule(_Predictor):
     def forward(self, x: Tensor) -> Classified:
         shares = self.readout(*self._nearest(x)[1:])
         prediction = self.classes[shares.argmax(1)].reshape(x.shape[:-1])
-        return Classified(prediction, _like(shares, x).reshape(*x.shape[:-1], len(self.classes)))
+        return portable.as_exported(
+            Classified(prediction, _like(shares, x).reshape(*x.shape[:-1], len(self.classes)))
+        )
 
 
 class RegressorModule(_Predictor):
@@ -92,7 +94,7 @@ class DetectorModule(_Predictor):
         values, neuron, distance = self._nearest(x)
         compared = (~values.isnan() & (self.metric.stretch > 0)).long().sum(1)
         score = self.readout(neuron, distance, compared).reshape(x.shape[:-1])
-        return Scored(_like(score, x), score < self.offset)
+        return portable.as_exported(Scored(_like(score, x), score < self.offset))
 
 
 def _like(result: Tensor, x: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +18,7 @@ def served(module, rows):
     """The outputs of the module itself, of `torch.export` and of ONNX Runtime, exported for other rows."""
     example, any_size = (torch.tensor(rows[:3]),), ({0: torch.export.Dim("rows")},)
     program = torch.export.export(module, example, dynamic_shapes=any_size)
+    torch.export.save(program, io.BytesIO())  # which refuses outputs of a class that only gsom knows
     model = torch.onnx.export(program, dynamo=True, verbose=False).model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(model)
     for run in (module, program.module()):

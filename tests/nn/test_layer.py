@@ -152,3 +152,15 @@ def test_ranks_learn_one_codebook_from_all_their_rows(tmp_path):
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     assert torch.equal(first, second)
     assert min((first.sum(1) < 4).sum(), (first.sum(1) > 16).sum()) >= 4
+
+
+def test_on_a_gpu_it_learns_and_answers_there(cuda):
+    layer, stream = SOMLayer((4, 4), 4).to(cuda), batches(12).to(cuda)
+    for batch in stream:
+        layer(batch)
+    quantized, bmu, distance = layer.eval()(stream[0])
+    assert {quantized.device, bmu.device, distance.device} == {cuda}
+    np.testing.assert_array_equal(bmu.cpu(), layer.to_som().predict(stream[0].cpu()))
+    assert layer.commitment_loss(stream[0], bmu).item() == pytest.approx(
+        distance.square().mean().item() / 4, rel=1e-5
+    )

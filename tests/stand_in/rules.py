@@ -100,7 +100,7 @@ class Gpu(TorchFunctionMode):
                 device, dtype = device_of(argument), argument.dtype
             elif isinstance(argument, torch.dtype):
                 dtype = argument
-            else:
+            elif not isinstance(argument, bool | None):  # `Module.to` passes on its defaults
                 device = argument
         device = self.named(device or {"cpu": CPU, "cuda": "cuda"}.get(name, source))
         if device != source:
