@@ -225,3 +225,20 @@ def test_skipping_is_exact_where_bounds_say_little(monkeypatch, trouble):
     for query in Query:
         found = assert_matches(X, W, (60, 60), "cpu", query)
         np.testing.assert_array_equal(found[:, 0], reference.distances(X, W, "euclidean").argmin(1))
+
+
+@pytest.mark.parametrize("metric", METRICS[:1] + METRICS[2:])
+@pytest.mark.parametrize(("features", "dtype"), [(3, np.float32), (16, np.float64), (45, np.float32)])
+def test_on_the_cpu_the_definition_and_the_kernels_give_the_same_bits(monkeypatch, metric, features, dtype):
+    rng = np.random.default_rng(features)
+    X, W = rng.normal(size=(300, features)).round(1).astype(dtype), rng.normal(size=(77, features)).round(1)
+    missing = features > 16
+    X[rng.random(X.shape) < 0.1 * missing] = np.nan
+    rows, strength = torch.from_numpy(X), torch.from_numpy(rng.normal(size=(300, 3)))
+    codebook = codebook_of(W, (7, 11), "cpu", metric, rng.choice([0.3, 0.6], features))  # with many near ties
+    found = []
+    for backend in ("torch", "numba"):
+        monkeypatch.setenv("GSOM_BACKEND", backend)
+        match = search(rows, codebook, Query.RIVALS, missing)
+        found.append([*match, sum_pulls(rows, codebook.weights, match.neuron, strength, missing)])
+    torch.testing.assert_close(*found, rtol=0, atol=0)

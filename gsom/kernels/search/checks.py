@@ -66,7 +66,7 @@ def _tally_example() -> tuple:
 
 
 CHECKS = {
-    "tally": Check(_tally_example),
+    "tally": Check(_tally_example, size=lambda neuron, *_: len(neuron)),
     "search": Check(
         _search_example,
         _search_variant,
@@ -76,6 +76,12 @@ CHECKS = {
             (torch.float64, "euclidean", False, 256, False),
             (torch.float64, "manhattan", True, 16, False),
         ],
+        size=lambda rows, codebook, *_: len(rows) * codebook.grid.size,
     ),
-    "sum_pulls": Check(_sums_example, _sums_variant, [(torch.float32, False), (torch.float64, True)]),
+    "sum_pulls": Check(
+        _sums_example,
+        _sums_variant,
+        [(torch.float32, False), (torch.float64, True)],
+        size=lambda rows, weights, neuron, *_: neuron.numel() * rows.shape[1],
+    ),
 }

@@ -18,6 +18,9 @@ SQUARES, ABSOLUTES, LARGEST = range(3)
 REDUCTIONS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
 # The CPU passes over far patches of a map this large. On smaller ones the bounds cost more than they save.
 LEAST_NEURONS_TO_SKIP = 3000
+# On the CPU, a distance is added up in this many interleaved sums, whose halves are then added until one is
+# left. With the order fixed, the compiled search and the definition give the same bits.
+PARTIAL_SUMS = 8
 
 
 def width_class(span: int) -> int:

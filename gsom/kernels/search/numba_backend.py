@@ -123,7 +123,7 @@ def _search(
         )
 
 
-@jit(**OPTIONS)
+@jit(**OPTIONS | {"fastmath": False})  # a fused multiply-add would round otherwise than the definition
 def _sum_span(
     rows: ndarray, weights: ndarray, neuron: ndarray, strength: ndarray, missing: bool, sums: ndarray,
     start: int, stop: int,

@@ -80,8 +80,8 @@ def _seating(rows: int, cols: int) -> tuple[Seating, Grid]:
 @jit(**OPTIONS)
 def _balls(weights: ndarray, neurons: ndarray, stretch: ndarray, reduction: int) -> tuple[ndarray, ndarray]:
     middles, radii = np.zeros((len(neurons) // SCAN, weights.shape[1])), np.zeros(len(neurons) // SCAN)
-    for patch, middle in enumerate(middles):
-        members, count = neurons[patch * SCAN : (patch + 1) * SCAN], 0
+    for patch in range(len(middles)):
+        middle, members, count = middles[patch], neurons[patch * SCAN : (patch + 1) * SCAN], 0
         for j in members:
             if j >= 0:
                 count += 1

@@ -141,17 +141,16 @@ def _fill_panels(
 @jit(**INNER)
 def measure(row: ndarray, weight: ndarray, stretch: ndarray, reduction: int) -> float:
     """The float64 distance, squared under SQUARES."""
-    total = 0.0
     if reduction == SQUARES:
-        for f in range(len(row)):
-            offset = (row[f] - weight[f]) * stretch[f]
-            total += offset * offset if offset == offset else 0.0
-    else:
-        for f in range(len(row)):
-            offset = abs(row[f] - weight[f]) * stretch[f]
-            if offset > 0:
-                total = total + offset if reduction == ABSOLUTES else max(total, offset)
-    return total
+        return simd.sum_of_squares(row, weight, stretch, len(row))
+    if reduction == ABSOLUTES:
+        return simd.sum_of_absolutes(row, weight, stretch, len(row))
+    largest = 0.0
+    for f in range(len(row)):
+        offset = abs(row[f] - weight[f]) * stretch[f]
+        if offset > largest:
+            largest = offset
+    return largest
 
 
 @jit(**INNER)

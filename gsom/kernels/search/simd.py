@@ -11,7 +11,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gsom.kernels.search.contract import ABSOLUTES, LARGEST, SQUARES
+from gsom.kernels.search.contract import ABSOLUTES, LARGEST, PARTIAL_SUMS, SQUARES
 
 _ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = binding.get_host_cpu_features().flatten() if _ASKED is None else _ASKED
@@ -41,6 +41,19 @@ class _Vectors:
 
     def load(self, data: Any, kind: Any, *offsets: Any) -> Any:
         return self.builder.load(self._address(data, kind, *offsets), align=4)
+
+    def load_doubles(self, data: Any, start: Any, mask: Any) -> Any:
+        """Floats of either size as float64. Outside `mask` they are 0, and no memory is read."""
+        b, lanes, narrow = self.builder, mask.type.count, data.type.pointee == _F32
+        kind = ir.VectorType(data.type.pointee, lanes)
+        arguments = self._address(data, kind, start), _I32(4), mask, kind(None)
+        load = cgutils.get_or_insert_function(
+            b.module,
+            ir.FunctionType(kind, [argument.type for argument in arguments]),
+            f"llvm.masked.load.v{lanes}f{32 if narrow else 64}.p0",
+        )
+        loaded = b.call(load, arguments)
+        return b.fpext(loaded, ir.VectorType(ir.DoubleType(), lanes)) if narrow else loaded
 
     def store(self, value: Any, data: Any, *offsets: Any) -> None:
         self.builder.store(value, self._address(data, value.type, *offsets), align=4)
@@ -124,6 +137,49 @@ def _tile(reduction: int) -> Callable[..., None]:
 
 
 product_tile, absolute_tile, largest_tile = _tile(SQUARES), _tile(ABSOLUTES), _tile(LARGEST)
+
+
+def _total(reduction: int) -> Callable[..., float]:
+    """The float64 sum of the squared or absolute `(row - weight) * stretch`, where NaN counts as 0."""
+    doubles, places = ir.VectorType(ir.DoubleType(), PARTIAL_SUMS), ir.VectorType(_I32, PARTIAL_SUMS)
+    strict = ["nsz"]  # Numba lets LLVM reorder and fuse whatever has no flag of its own
+
+    def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        v = _Vectors(context, b, signature, arguments)
+        *vectors, count = v.arguments
+        total = cgutils.alloca_once_value(b, doubles(None))
+
+        def add(start: Any, mask: Any) -> None:
+            row, weight, stretch = (v.load_doubles(data, start, mask) for data in vectors)
+            offset = b.fmul(b.fsub(row, weight, flags=strict), stretch, flags=strict)
+            term = (
+                b.fmul(offset, offset, flags=strict)
+                if reduction == SQUARES
+                else v.prefer(">", offset, b.fneg(offset))
+            )
+            b.store(b.fadd(b.load(total), v.prefer(">", term, doubles(None)), flags=strict), total)
+
+        whole = b.udiv(count, count.type(PARTIAL_SUMS))
+        with cgutils.for_range(b, whole) as loop:
+            add(v.times(loop.index, PARTIAL_SUMS), ir.VectorType(ir.IntType(1), PARTIAL_SUMS)(1))
+        rest = b.trunc(b.urem(count, count.type(PARTIAL_SUMS)), _I32)
+        with b.if_then(b.icmp_signed(">", rest, _I32(0))):
+            mask = b.icmp_signed("<", places([*range(PARTIAL_SUMS)]), v.spread(rest, PARTIAL_SUMS))
+            add(v.times(whole, PARTIAL_SUMS), mask)
+        vector = b.load(total)
+        while half := vector.type.count // 2:
+            vector = b.fadd(v.pick(vector, range(half)), v.pick(vector, range(half, 2 * half)), flags=strict)
+        return b.extract_element(vector, _I32(0))
+
+    def typing(_: Any, row: Any, weight: Any, stretch: Any, count: Any) -> Any:
+        if all(vector.layout == "C" for vector in (row, weight, stretch)):
+            return types.float64(row, weight, stretch, types.intp), generate
+        return None
+
+    return intrinsic(typing)
+
+
+sum_of_squares, sum_of_absolutes = _total(SQUARES), _total(ABSOLUTES)
 
 
 @intrinsic

@@ -1,13 +1,15 @@
 """The definition of the search and its sums, in plain float64 torch."""
 
 import math
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gsom.chunks import chunk_rows
 from gsom.grid import Grid
-from gsom.kernels.search.contract import SQUARES, Codebook, Match, PackedMetric, Query
+from gsom.kernels.search.contract import LARGEST, PARTIAL_SUMS, SQUARES, Codebook, Match, PackedMetric, Query
 
 # The expansion |x|² + |w|² - 2x·w is trusted only where the result keeps this share of its terms.
 _CANCELLATION = 1e-6
@@ -37,21 +39,53 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
     distance = rows.new_empty((len(rows), query), dtype=torch.float64)
     step = _rows_at_once(rows, codebook.grid.size)
     for start in range(0, len(rows), step):
-        table = distances(rows[start : start + step], codebook, missing).nan_to_num_(math.inf, math.inf)
-        found = [table.min(1, keepdim=True)]
-        bmu = found[0].indices
+        part = rows[start : start + step]
+        table = distances(part, codebook, missing).nan_to_num_(math.inf, math.inf)
+        nearest = partial(_nearest, part, codebook, missing)
+        found = [nearest(table)]
+        bmu = found[0].neuron
         table.scatter_(1, bmu, math.inf)
         if query == Query.RIVALS:
             around = codebook.grid.neighbours(rows.device)[bmu[:, 0]]
             around = torch.where(around < 0, bmu, around)
             only_around = torch.full_like(table, math.inf).scatter_(1, around, table.gather(1, around))
-            found.append(only_around.min(1, keepdim=True))
+            found.append(nearest(only_around))
             table.scatter_(1, around, math.inf)
         if query != Query.BMU:
-            found.append(table.min(1, keepdim=True))
-        neuron[start : start + step] = torch.cat([each.indices for each in found], 1)
-        distance[start : start + step] = torch.cat([each.values for each in found], 1)
+            found.append(nearest(table))
+        neuron[start : start + step] = torch.cat([each.neuron for each in found], 1)
+        distance[start : start + step] = torch.cat([each.distance for each in found], 1)
     return Match(neuron.masked_fill_(distance.isinf(), -1), distance)
+
+
+def _nearest(rows: Tensor, codebook: Codebook, missing: bool, table: Tensor) -> Match:
+    """Each row's least entry of `table`. The CPU measures it again, with any that comes close."""
+    least, packed_metric = table.min(1, keepdim=True), codebook.metric
+    if rows.is_cuda or (missing and packed_metric.name == "cosine"):
+        return Match(least.indices, least.values)
+    close = table <= (least.values * (1 + _CANCELLATION)).nan_to_num_(posinf=-1)
+    measured = torch.full_like(table, math.inf)
+    for pairs in close.nonzero().split(_rows_at_once(rows, rows.shape[1])):
+        row, neuron = pairs.unbind(1)
+        measured[row, neuron] = _in_fixed_order(rows[row] - codebook.weights[neuron], packed_metric)
+    distance, neuron = measured.min(1, keepdim=True)
+    if packed_metric.reduction == SQUARES:
+        distance = torch.from_numpy(np.sqrt(distance.numpy()))  # torch's root is not always the nearest float
+    return Match(neuron, distance / packed_metric.gain)
+
+
+def _in_fixed_order(offsets: Tensor, packed_metric: PackedMetric) -> Tensor:
+    """The distances of `(pairs, features)` differences, squared under SQUARES: see PARTIAL_SUMS."""
+    terms = (offsets * packed_metric.stretch).abs_().nan_to_num_(posinf=math.inf)
+    if packed_metric.reduction == LARGEST:
+        return terms.amax(1)
+    if packed_metric.reduction == SQUARES:
+        terms = terms * terms
+    terms = torch.nn.functional.pad(terms, (0, -terms.shape[1] % PARTIAL_SUMS))
+    sums = terms.unflatten(1, (-1, PARTIAL_SUMS)).cumsum(1)[:, -1]
+    while half := sums.shape[1] // 2:
+        sums = sums[:, :half] + sums[:, half:]
+    return sums[:, 0]
 
 
 def sum_pulls(
