@@ -1,5 +1,6 @@
 """The command line: arguments in, messages out. Commands import torch only once they run."""
 
+import gc
 import io
 import sys
 import warnings
@@ -12,9 +13,12 @@ from gsom.cli import demo, describe, doctor, info, predict, report, stream, trai
 from gsom.cli.messages import say
 from gsom.cli.signals import stoppable
 from gsom.errors import GsomError
+from gsom.kernels.postponing import allowance
 
 # Typer exports no name for the base of its usage errors, and where that lives depends on its version.
 _UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # Plain help: drawing it with rich would take longer than everything else that --help does.
 app = typer.Typer(
@@ -76,4 +80,10 @@ def main() -> None:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # a name that the terminal lacks is no reason to fail
-    sys.exit(run())
+    # Imports make half a million objects that stay. Searching them for garbage, again and again and once more
+    # at the exit, would be a third of a small job.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    allowance.grant()
+    status = run()
+    gc.freeze()
+    sys.exit(status)

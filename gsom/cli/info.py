@@ -8,10 +8,7 @@ def info(
     model_file: options.Model, clusters: options.Clusters = None, min_size: options.MinSize = None
 ) -> None:
     """Describe a model and its clusters."""
-    model = options.open_model(model_file, "auto")
+    from gsom.workflows.summary import saved_summary, summary
 
-    from gsom.views import facts
-
-    found = facts.facts(model) | facts.setting_facts(model) | facts.training_facts(model)
-    found |= facts.count_facts(model, "--clusters 5", min_size)
-    say_facts(found | facts.cluster_facts(model, clusters, min_size))
+    saved = None if clusters or min_size else saved_summary(model_file)
+    say_facts(saved or summary(options.open_model(model_file, "auto"), clusters, min_size))

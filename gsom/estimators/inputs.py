@@ -102,7 +102,7 @@ def as_sample_weight(sample_weight: Any, rows: int) -> Tensor | None:
 def like_input(result: Tensor, X: Data[Array]) -> Array:
     """A tensor on X's device if X is a tensor, else a NumPy array."""
     if not isinstance(X, Tensor):
-        return cast(Array, result.numpy(force=True))
+        return result.numpy(force=True)  # type: ignore[return-value]  # Array is then ndarray
     if X.requires_grad and result.is_floating_point() and torch.is_grad_enabled():
         warnings.warn(
             "X requires grad, but an estimator's results carry no gradient: "

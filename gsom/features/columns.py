@@ -37,7 +37,7 @@ class CellError(InputError):
 class Column:
     """A named column, and what kind of values it holds.
 
-    Attributes:
+    Args:
         name: Its name in the table.
         kind: "number", "date", "time", "category", "text", "id" or "vector". Text whose kind has not been
             found yet is "cells".
@@ -49,6 +49,11 @@ class Column:
         note: Why text is not a category.
         fault: The first cell that could not be read, which is held as missing.
         block: The `(rows, columns)` array that `values` is a column of, and its place there.
+
+    Examples:
+        >>> plan = Column("plan", "category", np.array([1, 0, -1]), np.array(["free", "paid"], object))
+        >>> plan.labels().tolist(), plan.missing().tolist()
+        (['paid', 'free', ''], [False, False, True])
     """
 
     name: str
@@ -79,11 +84,19 @@ class Column:
         return np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
 
     def take(self, rows: slice | np.ndarray) -> Self:
-        """The column at some rows: a slice, a mask or row numbers."""
+        """The column at some rows.
+
+        Args:
+            rows: A slice, a `(rows,)` mask or row numbers.
+        """
         return replace(self, values=self.values[rows], block=None, fault=None)
 
     def head(self, rows: int) -> "Column":
-        """The first rows, with only the levels that they have."""
+        """The first rows, with only the levels that they have.
+
+        Args:
+            rows: How many.
+        """
         column = self.take(slice(rows))
         if not self.has_levels:
             return column
@@ -117,7 +130,11 @@ class Column:
         return np.where(self.missing(), np.array(None), self.labels())
 
     def show(self, value: float) -> str:
-        """One value, such as a median, as a person would write it in this column."""
+        """One value, such as a median, as a person would write it in this column.
+
+        Args:
+            value: A number as `values` holds them.
+        """
         if self.has_levels:
             return self.levels[int(value)] if value >= 0 else ""
         if not np.isfinite(value):
@@ -133,6 +150,7 @@ class Column:
         return f"{'-' * bool(value < 0)}{before}{digits}{after}"
 
     def require_whole(self) -> None:
+        """Raise an `InputError` that names the first cell that could not be read, if there is one."""
         if self.fault is not None:
             raise CellError(self.name, self.fault)
 

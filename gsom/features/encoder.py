@@ -75,7 +75,11 @@ class Encoder:
 
     @classmethod
     def of_cells(cls, kept: np.ndarray) -> Self:
-        """The encoder of a `(rows, ...)` array. Its columns are the cells, named like `[2, 5]`."""
+        """The encoder of a `(rows, ...)` array. Its columns are the cells, named like `[2, 5]`.
+
+        Args:
+            kept: The `(...)` mask of the cells that are features.
+        """
         places = np.argwhere(kept).tolist()
         codes = [NumberCode(name=str(place), start=start) for start, place in enumerate(places)]
         return cls(codes, named=False, kept=kept)
@@ -100,7 +104,11 @@ class Encoder:
         return set(kinds) != {"number"} and kinds != ["vector"]
 
     def code(self, name: str) -> Code:
-        """The code of the column called `name`."""
+        """The code of the column called `name`.
+
+        Args:
+            name: A column in use.
+        """
         if (place := place_of(self.names, name)) is None:
             why = f" ({self.left_out[name]})" if name in self.left_out else ""
             raise SettingError(f"{name!r} is not a column in use{why}; those are {listed(self.names)}")
@@ -109,7 +117,12 @@ class Encoder:
     # To features
 
     def encode(self, columns: Sequence[Column], decimal: str | None = None) -> np.ndarray:
-        """`(rows, width)` features from the columns in use, in order. Numbers are copied only if need be."""
+        """`(rows, width)` features from the columns in use, in order. Numbers are copied only if need be.
+
+        Args:
+            columns: The columns in use, in order.
+            decimal: The decimal mark of numbers that are still text. None finds it.
+        """
         ready = [code.read(column, decimal) for code, column in zip(self.columns, columns, strict=True)]
         for column in ready:
             column.require_whole()
@@ -154,24 +167,42 @@ class Encoder:
         """Weights, means or any other `(rows, width)` features as the table's columns.
 
         A category gets its likeliest level.
+
+        Args:
+            features: `(rows, width)` features.
         """
         features = self._flat(features)
         return {code.name: code.decode(features[:, code.features]) for code in self.columns}
 
     def shares(self, features: np.ndarray, name: str) -> np.ndarray:
-        """`(rows, levels)` share of each level of the category `name` in `(rows, width)` features."""
+        """`(rows, levels)` share of each level of the category `name` in `(rows, width)` features.
+
+        Args:
+            features: `(rows, width)` features.
+            name: A column of categories.
+        """
         if not isinstance(code := self.code(name), CategoryCode):
             raise SettingError(f"{name!r} is a {code.kind}, not a category")
         return code.shares(self._flat(features)[:, code.features])
 
     def shaped(self, features: np.ndarray) -> np.ndarray:
-        """`(rows, width)` features in the shape of the training rows, with NaN where those had no value."""
+        """`(rows, width)` features in the shape of the training rows, with NaN where those had no value.
+
+        Args:
+            features: `(rows, width)` features.
+        """
         return features if self.kept is None else in_shape(self._flat(features), self.kept)
 
     def filled(
         self, columns: Sequence[Column], features: np.ndarray, decimal: str | None = None
     ) -> list[Column]:
-        """The columns in use, with their missing values taken from `(rows, width)` features."""
+        """The columns in use, with their missing values taken from `(rows, width)` features.
+
+        Args:
+            columns: The columns in use, in order.
+            features: `(rows, width)` features with no missing value.
+            decimal: The decimal mark of numbers that are still text. None finds it.
+        """
         found = []
         for code, column, guess in zip(self.columns, columns, self.decode(features).values(), strict=True):
             if code.kind == "category":  # a level that the model has not seen is no missing value
@@ -200,12 +231,22 @@ class Encoder:
         return np.array([code.kind != "number" for code in self.columns])[self.owner]
 
     def rescale(self, centre: np.ndarray, spread: np.ndarray, scaled: bool) -> None:
-        """Overrule, in place, the `(width,)` scaling of the columns that are not plain numbers."""
+        """Overrule, in place, the `(width,)` scaling of the columns that are not plain numbers.
+
+        Args:
+            centre: `(width,)` values that scaling subtracts.
+            spread: `(width,)` values that scaling divides by.
+            scaled: Whether the plain numbers are scaled.
+        """
         for code in self.columns:
             code.rescale(centre[code.features], spread[code.features], scaled)
 
     def feature_weights(self, given: Any) -> Any:
-        """Weights by column, as a dict, a list, or an array in the rows' shape, as one for each feature."""
+        """Turn weights by column into one for each feature.
+
+        Args:
+            given: A dict by name, a list, or an array in the rows' shape.
+        """
         if hasattr(given, "keys"):
             by_name = dict.fromkeys(self.names, 1.0)
             for name in given.keys():  # noqa: SIM118
@@ -234,6 +275,7 @@ class Encoder:
     # The model file
 
     def to_tree(self) -> dict[str, Any]:
+        """What a model file holds of it."""
         if self.kept is not None:
             return {"kept": self.kept}
         own = {"left_out": self.left_out, "table": self.table, "named": self.named}
@@ -241,6 +283,11 @@ class Encoder:
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """The encoder that a model file holds, checked.
+
+        Args:
+            tree: What `to_tree` gave.
+        """
         if "kept" in tree:
             if tree["kept"].dtype != bool or tree["kept"].ndim < 2:
                 raise InputError("its mask of cells is not one")

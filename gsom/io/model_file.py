@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -82,6 +81,8 @@ def _digest(text: str, arrays: Mapping[str, np.ndarray]) -> str:
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Every JSON object is a one-key tag, so that no key of the user's can pass for one."""
+    import torch  # reading a file needs none
+
     if isinstance(value, torch.Tensor):
         value = value.numpy(force=True)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":

@@ -1,10 +1,8 @@
 """Picks the back end of each call. A compiled kernel is used only once it has passed its check."""
 
 import os
-import time
 import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -13,17 +11,13 @@ import torch
 
 from gsom.errors import SettingError, require_choice
 from gsom.kernels.checking import Check, Kernel, Record, Verdict, cannot_build, compare
+from gsom.kernels.postponing import allowance
 
 BACKENDS = ("torch", "numba", "triton")
 Variant = tuple[Hashable, ...]
 
 _verdicts: dict[tuple[str, str, str, torch.device, Variant], Verdict] = {}
 _warned: set[tuple[str, str]] = set()
-
-# Loading Numba and its cached code takes about this long, and compiling it ten times as long.
-_SECONDS_TO_LOAD = 0.6
-_LARGEST_SMALL_CALL = 2**19
-_seconds_without_kernels = 0.0
 
 if hasattr(os, "register_at_fork"):
     # OpenMP's threads are not in a forked child, which would wait for them for ever.
@@ -44,31 +38,16 @@ def run(family: str, function: str, device: torch.device, *arguments: Any) -> An
     The back end is settled before the call. What the call then raises is the caller's: a kernel that works in
     place may have done half of its work, so nothing is run again.
     """
-    global _seconds_without_kernels
-    if _seconds_without_kernels > 0 and device.type == "cpu" and not os.environ.get("GSOM_BACKEND"):
-        size = checks_of(family)[function].size
-        if size is not None and size(*arguments) <= _LARGEST_SMALL_CALL:
-            began = time.thread_time()
-            result = _find(family, "torch", function)(*arguments)
-            _seconds_without_kernels -= time.thread_time() - began
-            return result
-        _seconds_without_kernels = 0.0
-    return _find(family, chosen(family, function, device, *arguments), function)(*arguments)
-
-
-@contextmanager
-def kernels_put_off() -> Iterator[None]:
-    """For a process that does one job, which may be over before Numba would have started.
-
-    The definition serves the CPU until a call is large, or the calls add up to what loading a kernel takes.
-    It serves only where the kernel gives the same bits, so no result depends on when that is.
-    """
-    global _seconds_without_kernels
-    _seconds_without_kernels = _SECONDS_TO_LOAD
-    try:
-        yield
-    finally:
-        _seconds_without_kernels = 0.0
+    check = checks_of(family)[function]
+    if (
+        allowance.seconds > 0
+        and device.type == "cpu"
+        and not os.environ.get("GSOM_BACKEND")
+        and allowance.covers(check.size(*arguments) if check.size else None)
+    ):
+        return allowance.spend_on(_find(family, "torch", function), *arguments)
+    backend = chosen_for_variant(family, function, device, check.variant(*arguments))
+    return _find(family, backend, function)(*arguments)
 
 
 def chosen(family: str, function: str, device: torch.device, *arguments: Any) -> str:
@@ -82,9 +61,8 @@ def chosen_for_variant(family: str, function: str, device: torch.device, variant
     if backend == "torch":
         return backend
     key = family, function, backend, device, variant
-    if key not in _verdicts:
-        _verdicts[key] = verdict_on(*key)
-    if (fault := _verdicts[key].fault) is None:
+    verdict = _verdicts.get(key) or _verdicts.setdefault(key, verdict_on(*key))
+    if (fault := verdict.fault) is None:
         return backend
     message = f"gsom cannot use its {backend} {family} kernel ({fault})"
     if os.environ.get("GSOM_BACKEND"):  # so that no test or timing passes on another back end

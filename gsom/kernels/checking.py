@@ -33,7 +33,7 @@ class Check:
         usual: The variants that `gsom doctor` checks.
         tolerance: The relative error allowed in floats, of the result and of arguments changed in place.
         size: Takes a real call's arguments, and gives how many numbers the definition would hold. Only a
-            function whose Numba kernel gives the definition's very bits has one: see `kernels_put_off`.
+            function whose Numba kernel gives the definition's very bits has one: see `postponing`.
     """
 
     example: Callable[..., tuple[Any, ...]]

@@ -1,5 +1,6 @@
-"""What a user waits for: --help, million-row CSVs, sparse rows, a large report, and TensorBoard."""
+"""What a user waits for: starting, million-row CSVs, sparse rows, a large report, and TensorBoard."""
 
+import os
 import resource
 import shutil
 import statistics
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -37,6 +39,39 @@ def write_blobs(path: Path, rows: int) -> None:
 def help_time(folder: Path, device: str) -> None:
     print_header("gsom --help, s", "python alone, s")
     print_row(python("-m", "gsom", "--help", repeats=9), python("-c", "pass", repeats=9))
+
+
+def start(folder: Path, device: str) -> None:
+    """Commands on 400 rows. Each run of the first `train` has an empty folder for its cache."""
+    write_blobs(folder / "small.csv", 400)
+    train = ("-m", "gsom", "train", "small.csv", "--out", "small.gsom", "--device", device)
+    commands = {
+        "import torch": ("-c", "import torch"),
+        "first train": train,
+        "train": train,
+        "predict": (
+            "-m",
+            "gsom",
+            "predict",
+            "small.gsom",
+            "small.csv",
+            "--out",
+            "out.csv",
+            "--device",
+            device,
+        ),
+        "info": ("-m", "gsom", "info", "small.gsom"),
+    }
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for run in range(3):
+        with patch.dict(os.environ, dict.fromkeys(("GSOM_CACHE_DIR", "NUMBA_CACHE_DIR"), f"{folder}/{run}")):
+            for name, command in commands.items():
+                times[name].append(python(*command, folder=folder))
+    print_header("400 x 20 CSV", "s", "times import torch")
+    for name, own in times.items():
+        print_row(
+            name, statistics.median(own), statistics.median(own) / statistics.median(times["import torch"])
+        )
 
 
 def write_mixed(path: Path, rows: int) -> None:
@@ -149,7 +184,7 @@ def tensorboard(folder: Path, device: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"help": help_time, "csv": csv, "report": report, "tensorboard": tensorboard}
+    parts = {"help": help_time, "start": start, "csv": csv, "report": report, "tensorboard": tensorboard}
     parts = {"sparse": sparse, **parts, "mixed": partial(csv, write=write_mixed)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))

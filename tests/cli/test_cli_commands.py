@@ -252,11 +252,28 @@ def test_the_demo_leaves_a_picture_and_a_line_to_paste(gsom_says):
     assert gsom.load("runs/demo/digits.gsom").history_[-1]["dead_neurons"] == 0
 
 
+def in_a_new_process(line):
+    """What a command prints, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", "-m", "gsom", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_small_job_waits_for_no_compiler_and_info_for_no_torch(gsom_says, monkeypatch):
+    monkeypatch.delenv("GSOM_BACKEND", raising=False)
+    np.savetxt("rows.csv", np.random.default_rng(0).normal(size=(90, 11)), delimiter=",")
+    train = "train rows.csv --no-log --device cpu --out"
+    assert "numba" not in in_a_new_process(f"{train} first.gsom")[1]
+    gsom_says(f"{train} compiled.gsom")
+    np.testing.assert_array_equal(gsom.load("first.gsom").weights_, gsom.load("compiled.gsom").weights_)
+    said, imported = in_a_new_process("info first.gsom")
+    assert "torch" not in imported
+    gsom.load("first.gsom").save("plain.gsom")
+    assert said == gsom_says("info plain.gsom")
+
+
 def test_help_imports_nothing_slow():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "gsom", "--help"], capture_output=True, text=True
-    )
-    assert all(command in done.stdout for command in ("demo", "train", "predict", "report", "info"))
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    said, imported = in_a_new_process("--help")
+    assert all(command in said for command in ("demo", "train", "predict", "report", "info"))
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "duckdb", "sklearn", "matplotlib"}

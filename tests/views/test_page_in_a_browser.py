@@ -61,7 +61,10 @@ def opened():
         page.close()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
+        # A sandboxed frame in a process of its own can load before Playwright follows it, and be missed.
+        browser = playwright.chromium.launch(
+            executable_path=path, args=["--disable-features=IsolateSandboxedIframes"]
+        )
         yield open_page
 
 
