@@ -1,7 +1,8 @@
 """The clusters of a map, in the columns of any table."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from gsom.views import description_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_SPARSE_CELLS = 2**27
 _LEAST_ROWS_FOR_STABILITY = 50  # fewer say more about the sample than about the clusters
 
 
@@ -96,7 +98,7 @@ class Description(Findings):
 
 
 def describe(
-    som: Any, table: Any, n_clusters: int | None, min_size: float | None, by: str | None, outcome: str | None,
+    som: Any, table: Any, n_clusters: int | None, min_size: float | None, by: Values | str | None, outcome: str | None,
     extra: Mapping[str, Values] | None, sample_weight: Values | str | None, stability: bool,
 ) -> Description:  # fmt: skip
     """What `SOM.describe` does."""
@@ -104,6 +106,8 @@ def describe(
     columns, X = som.read_columns(table)
     trained_on = som.encoder_.names if som.encoder_.named else list(columns)
     cluster = torch.as_tensor(som.predict_cluster(X, n_clusters, min_size)).numpy(force=True)
+    if not (by is None or isinstance(by, str)):
+        extra, by = {**(extra or {}), "group": by}, "group"
     columns = _with_extra(columns, extra, len(cluster))
     if isinstance(sample_weight, str):
         sample_weight = description.weights_in(columns, sample_weight)
@@ -129,18 +133,29 @@ def columns_and_rows(model: Any, table: Any) -> tuple[dict[str, Column], Any]:
         rows = rows_for(model, table, "")
         return read_table(table), Encoded(rows.features, rows.encoder)
     if not (isinstance(table, Mapping) or hasattr(table, "columns")):
-        features = as_table(model, table, reset=False)
-        if model.encoder_.is_plain:
-            dense = features.to_dense() if isinstance(features, Tensor) else features[: len(features)]
-            block = as_floats(dense).numpy(force=True)
-            return {column.name: column for column in columns_of_block(model.encoder_.names, block)}, table
-        return model.encoder_.decode(features.numpy(force=True)), table
+        return _of_array(model, table)
     columns, names = read_table(table), model.encoder_.names
     if not model.encoder_.named:
-        return columns, table
+        numbers = [column.values for column in columns.values() if column.kind == "number"]
+        has_others = len(names) == len(numbers) < len(columns) and model.encoder_.is_plain
+        return columns, np.column_stack(numbers) if has_others else table
     if absent := [name for name in names if name not in columns]:
         raise InputError(f"the table lacks {listed(absent)}, which the model needs")
     return columns, {name: table[name] for name in names}
+
+
+def _of_array(model: Any, table: Any) -> tuple[dict[str, Column], Any]:
+    features, encoder = as_table(model, table, reset=False), model.encoder_
+    if not isinstance(features, Tensor) and math.prod(features.shape) > _MOST_SPARSE_CELLS:
+        raise InputError(
+            f"sparse rows are described as dense ones, so the limit is {_MOST_SPARSE_CELLS:,} cells: "
+            "pass a sample of the rows, or see cluster_profiles"
+        )
+    block = as_floats(features[: len(features)]).numpy(force=True)
+    rows = Encoded(block, encoder) if isinstance(table, Iterator) else table  # which has been used up
+    if not encoder.is_plain:
+        return encoder.decode(block), rows
+    return {column.name: column for column in columns_of_block(encoder.names, block)}, rows
 
 
 def _with_extra(columns: dict[str, Column], extra: Mapping[str, Any] | None, rows: int) -> dict[str, Column]:

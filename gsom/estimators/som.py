@@ -569,7 +569,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         return profiles(self.map_, cluster)
 
     def describe(
-        self, table: Data[Array], n_clusters: int | None = None, by: str | None = None, *,
+        self, table: Data[Array], n_clusters: int | None = None, by: Values | str | None = None, *,
         min_size: float | None = None, outcome: str | None = None,
         extra: Mapping[str, Values] | None = None, sample_weight: Values | str | None = None,
         stability: bool = True,
@@ -579,7 +579,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MapEstimator):
         Args:
             table: Any rows. Besides the map's columns, it may have others.
             n_clusters: How many clusters. None chooses the count.
-            by: A column whose values, or periods, put the rows in groups.
+            by: A column whose values, or periods, put the rows in groups; or `(rows,)` such values.
             min_size: The fewest training rows, or their weight, in a cluster. None sets no limit.
             outcome: The column to give rates of. None is every two-valued column that the map did not see.
             extra: More `(rows,)` columns by name, as for a map of an array.
