@@ -40,6 +40,9 @@ def as_table(
     """
     if not reset and needs_no_check(estimator, X):
         return _share(X)
+    is_plain_tensor = type(X) is Tensor and X.layout == torch.strided and X.is_floating_point()
+    if not reset and is_plain_tensor and _has_the_features(estimator, X.shape):
+        return X.detach()
     policy: Policy = getattr(estimator, "column_policy", Policy(any_kind=False, open_ended=True))
     policy = replace(policy, open_ended=True) if open_ended else policy
     if reset:
@@ -114,15 +117,17 @@ def like_input(result: Tensor, X: Data[Array]) -> Array:
 
 def needs_no_check(estimator: BaseEstimator, X: Any) -> bool:
     """Whether scikit-learn would pass X on as it is. Asking it takes longer than a small search does."""
-    if type(X) is not np.ndarray:
-        return False
+    return type(X) is np.ndarray and X.dtype in _NATIVE_DTYPES and _has_the_features(estimator, X.shape)
+
+
+def _has_the_features(estimator: BaseEstimator, shape: tuple[int, ...]) -> bool:
     if (encoder := getattr(estimator, "_encoder", None)) is not None:
         width = encoder.width
     else:
         width = (
             None if hasattr(estimator, "feature_names_in_") else getattr(estimator, "n_features_in_", None)
         )
-    return X.shape[1:] == (width,) and len(X) > 0 and X.dtype in _NATIVE_DTYPES
+    return shape[1:] == (width,) and shape[0] > 0
 
 
 def _numbers(estimator: BaseEstimator | None, X: Any, least_rows: int = 1, reset: bool = False) -> Tensor:

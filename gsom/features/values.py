@@ -1,5 +1,6 @@
 """What a table of numbers holds: missing values, infinities, and the precision that it needs."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +20,7 @@ def scan(table: Tensor, names: Names = None) -> bool:
         if (cell := table.first_infinity()) is not None:
             raise _infinity(*cell, names)
         return table.has_missing()
-    if not table.is_floating_point() or table.sum().isfinite():
+    if not table.is_floating_point() or math.isfinite(table.sum()):
         return False
     step, missing = chunk_rows(table.shape[1], cuda=table.is_cuda), False
     for start in range(0, len(table), step):
