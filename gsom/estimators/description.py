@@ -98,8 +98,9 @@ class Description(Findings):
 
 
 def describe(
-    som: Any, table: Any, n_clusters: int | None, min_size: float | None, by: Values | str | None, outcome: str | None,
-    extra: Mapping[str, Values] | None, sample_weight: Values | str | None, stability: bool,
+    som: Any, table: Any, n_clusters: int | None, min_size: float | None, by: Values | str | None,
+    outcome: str | None, extra: Mapping[str, Values] | None, sample_weight: Values | str | None,
+    stability: bool,
 ) -> Description:  # fmt: skip
     """What `SOM.describe` does."""
     require_flag("stability", stability)
