@@ -13,6 +13,7 @@ from gsom.cli import run
 from gsom.errors import SettingError
 from gsom.kernels import backends, checking, diagnosis
 from gsom.kernels.online import numba_backend as row_loop
+from gsom.kernels.postponing import allowance
 from gsom.kernels.search import numba_backend, torch_backend
 
 X = reference.blobs(60, 3)
@@ -134,3 +135,16 @@ def test_doctor_fails_only_for_a_wrong_result(new_process, monkeypatch, capsys, 
     spy(monkeypatch, fault)
     assert run(["doctor"]) == status
     assert words in capsys.readouterr().out
+
+
+def test_a_small_job_may_end_before_a_kernel_is_loaded(new_process, monkeypatch):
+    calls = spy(monkeypatch)
+    monkeypatch.setattr(allowance, "seconds", 60.0)
+    np.testing.assert_array_equal(predict(), NEAREST)
+    assert not calls
+    predict(np.tile(X, (1000, 1)))
+    predict()
+    assert calls[-1] == len(X)
+    allowance.seconds = 1e-9
+    predict(X[:2]), predict(X[:3])
+    assert calls[-2:] == [len(X), 3]
