@@ -79,9 +79,9 @@ class Metric:
         return self.tails is None and not self.on_sphere
 
     def to(self, device: torch.device) -> "Metric":
-        centre, spread, weights = (
-            each.to(device) for each in (self.centre, self.spread, self.feature_weights)
-        )
+        if self.centre.device == device:
+            return self
+        centre, spread, weights = torch.stack([self.centre, self.spread, self.feature_weights]).to(device)
         tails = self.tails and Tails(*(each.to(device) for each in self.tails))
         return Metric(self.name, centre, spread, weights, self.unit_rows, tails)
 

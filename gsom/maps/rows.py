@@ -40,17 +40,18 @@ class Rows:
     def __init__(
         self, table: Tensor, weight: Tensor | None, metric: Metric, missing: bool, group: ProcessGroup = ALONE
     ) -> None:
-        own = len(table), len(table) if weight is None else float(weight.sum())
+        count = table.shape[0]  # a tensor's `len` is slow enough to show in a small query
+        own = count, count if weight is None else float(weight.sum())
         self.total, self.mass = map(sum, zip(*group.all_gather_json(own), strict=True))
         self._share = own[1] / self.mass if self.mass else 0.0
-        if not len(table):
+        if not count:
             # An empty shard takes part in every step, with one row that counts for nothing.
             table, weight = torch.full((1, table.shape[1]), torch.nan), torch.zeros(1, dtype=torch.float64)
         self.table, self.metric, self.missing, self.group = table, metric, missing, group
         self.device, self.weight = metric.centre.device, None if weight is None else weight.to(table.device)
 
     def __len__(self) -> int:
-        return len(self.table)
+        return self.table.shape[0]
 
     def seen_in(self, metric: Metric) -> "Rows":
         rows = copy.copy(self)
@@ -60,12 +61,13 @@ class Rows:
 
     def batches(self, result_width: int = 0) -> Iterator[Batch]:
         """Every row once, in order, in chunks that leave room for `result_width` more values a row."""
-        step = chunk_rows(
-            self.table.shape[1] + _CELLS_BESIDE_A_ROW + result_width, cuda=self.device.type == "cuda"
-        )
+        (count, features), cuda = self.table.shape, self.metric.centre.is_cuda
+        step = chunk_rows(features + _CELLS_BESIDE_A_ROW + result_width, cuda=cuda)
+        if count <= step:
+            return iter([self.batch_of(self.table, self.weight)])
         parts: Iterable[Tensor] = self.table.split(step)
         weights = repeat(None) if self.weight is None else self.weight.split(step)
-        if len(self) > step and self.device.type == "cuda" and _is_dense_on_host(self.table):
+        if cuda and _is_dense_on_host(self.table):
             parts = uploads(list(parts), self.device)
         return map(self.batch_of, parts, weights)
 
@@ -73,7 +75,7 @@ class Rows:
         """The row-by-row results of `work` on every batch, joined on the table's device."""
         wholes, start = None, 0
         for batch in self.batches(result_width):
-            parts, stop = work(batch), start + len(batch.values)
+            parts, stop = work(batch), start + batch.values.shape[0]
             if stop - start == len(self):
                 return parts
             wholes = wholes or [self.room_for(part.shape[1:], part.dtype) for part in parts]

@@ -201,3 +201,23 @@ def test_a_file_of_format_version_1_opens():
     np.testing.assert_array_equal(som.predict(iris), table.argmin(1))
     np.testing.assert_array_equal(som.hits_, np.bincount(table.argmin(1)))
     assert som.history_[-1]["quantization_error"] == pytest.approx(table.min(1).mean())
+
+
+def test_three_repeated_rows_get_a_neuron_each():
+    rows = np.random.default_rng(1).normal(size=(3, 4))
+    assert len(set(SOM().fit(np.repeat(rows, [1000, 10, 5], 0)).predict(rows))) == 3
+
+
+def test_a_small_fit_uses_no_threads():
+    before, seen = torch.get_num_threads(), []
+
+    class Counting(gsom.Listener):
+        def record(self, record):
+            seen.append(torch.get_num_threads())
+
+    torch.set_num_threads(2)
+    try:
+        SOM((3, 3)).fit(np.eye(20), listeners=[Counting()])
+        assert (set(seen), torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(before)

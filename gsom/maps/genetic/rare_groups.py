@@ -55,20 +55,21 @@ class RareGroups:
             worst = _Worst(*map(torch.cat, zip(self._worst, worst, strict=True))).first(self._count)
         self._worst = worst
 
+    @torch.inference_mode()
     def breed(self, codebook: Codebook, hits: Tensor, mean_distance: float) -> Tensor:
-        """Move a neuron onto each group, in place, and give the `(neurons,)` mask of those that moved.
+        """Move a neuron onto each group, in place, and give the `(neurons,)` mask of those moved, on the CPU.
 
         It is the least useful of the group's BMU and that one's neighbours, so the map stays in order.
         """
         assert self._worst is not None
         rows, group, weights = self._rows, self._rows.group, codebook.weights
-        own = self._worst._replace(values=self._worst.values.double())
-        worst = _Worst(*(torch.cat(group.all_gather_ragged(each.cpu())) for each in own)).first(self._count)
-        worst = worst.at(worst.distance > FAR * mean_distance)
+        own = torch.column_stack(list(self._worst)).cpu()  # one copy from the device
+        far = torch.cat(group.all_gather_ragged(own[own[:, 0] > FAR * mean_distance]))
+        worst = _Worst(far[:, 0], far[:, 1], far[:, 2].long(), far[:, 3:]).first(self._count)
         use, least = group.all_reduce(self._use)[:-1].cpu(), LEAST_GROUP * rows.mass / rows.total
         moved = torch.zeros(len(weights), dtype=torch.bool)
         if worst.weight.sum() < least:
-            return moved.to(weights.device)
+            return moved
         if rows.missing:
             known = weights[worst.bmu.to(weights.device)].cpu()
             worst = worst._replace(values=torch.where(worst.values.isnan(), known, worst.values))
@@ -80,7 +81,7 @@ class RareGroups:
             if len(weights) > 1 and loss[neuron] - gain < MOST_LOSS * mean_distance * rows.mass:
                 weights[neuron], moved[neuron] = rows.metric.constrain(child.to(weights.device)), True
         weights.copy_(group.broadcast(0, weights))  # ranks on unlike processors may round differently
-        return group.broadcast(0, moved.to(weights.device).int()).bool()
+        return group.broadcast(0, moved.int()).bool()
 
 
 def _fit_children(

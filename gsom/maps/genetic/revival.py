@@ -64,6 +64,7 @@ class Revival:
         bar = torch.where(weak[pool], ADVANTAGE * use[pool].double(), torch.inf)
         return self._breed(codebook, tally, pool, bar)
 
+    @torch.inference_mode()
     def leave_none_dead(
         self, codebook: Codebook, batch: Batch, match: Match, spared: Tensor | None = None
     ) -> tuple[Tensor, Match]:

@@ -16,7 +16,7 @@ SCHEDULES = ("tuned", "published")
 # Pairs are the values at the start and at the end. `scripts/bench ablation constants` varies them.
 COARSEST_SIDE, CONTEST_SIDE = 12, 7
 POPULATION = 8
-LAYOUT_SIGMA = 0.4, 1.0  # the start is a share of the side of the contest's grid
+LAYOUT_SIGMA = 0.6, 0.8  # the start is a share of the side of the contest's grid
 COARSE_SIGMA, COARSE_STEPS = (2.4, 0.9), 5  # on each grid between the coarsest and the full one
 FINE_SIGMA, FINE_EPOCHS = (2.2, 0.8), 4  # on the full grid, before a finish
 PLAIN_END_SIGMA, PLAIN_EPOCHS = 0.9, 8  # with no finish
@@ -25,9 +25,9 @@ ONLINE_EPOCHS = 10
 ROWS_A_NEURON = 6
 # A small map is cheap, so it gets more steps and larger samples, and then its seeds agree. Each triple is
 # the least, the most, and the product with the neurons that holds between them.
-LAYOUT_STEPS, LAYOUT_ROWS, LEAST_SAMPLE = (6, 32, 400), (512, 4096, 49_152), (2048, 8192, 2**17)
-FINISH_EPOCHS, FINISH_STEPS = 3, 9
-FINISH_RATE = 2.0, 0.5
+LAYOUT_STEPS, LAYOUT_ROWS, LEAST_SAMPLE = (8, 32, 400), (512, 4096, 49_152), (2048, 8192, 2**17)
+FINISH_EPOCHS, FINISH_STEPS = 3, 6
+FINISH_RATE = 2.1, 0.9
 FEW_ROWS, TOO_FEW_ROWS = 9, 3  # for each neuron: below these, the finish gets stiffer, and then shorter
 CLOSING_RATES = (1.0, 0.5)  # the steps that take in the held-out rows
 # Widths grow with the side from 27 to 39, and then slowly, which holds a plain map's TE near 0.03.

@@ -40,6 +40,7 @@ from gsom.maps.train.settings import (
 Resume = Callable[[Rows, int], AbstractContextManager[Saved]]
 
 _EXPECTED_STREAM = 400  # rows that a stream's shape is chosen for, however small its first batch
+_ROOM_FOR_REPEATS = 16  # on a grid for fewer rows, smoothing merges a few distinct rows, however common
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def fit_map(
     group, features = process_group(settings, table), table.shape[1]
     merged = group.alone and is_small(table) and settings.schedule != "published"  # merging reorders
     rows = _shard(table, weight, settings, names, group, merged)
-    grid = grid_for(settings, max(rows.total, least_rows), features)
+    grid = grid_for(settings, max(rows.total, least_rows, int(min(rows.mass, _ROOM_FOR_REPEATS))), features)
     budget = None if settings.target_error is None else neuron_budget(settings, features)
     seed = make_generator(settings.random_state, CPU).initial_seed()
     online_maps = settings.algorithm == "online" and (settings.population or 1) > 1  # a thread takes each

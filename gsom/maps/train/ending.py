@@ -36,6 +36,7 @@ def genetic_ending(
     )
     if not moved.any():
         return trained
+    moved = moved.to(weights.device)
     revived |= moved
     if sample is not None:
         match = search(sample.values, codebook.holding(weights), Query.TWO_BMUS, sample.missing)

@@ -62,15 +62,14 @@ def finishing_step(
 ) -> Tensor:
     """`(neurons, features)` moves to where the forces balance. `match` is for `Query.RIVALS`."""
     features, reach = weights.shape[1], ties.typical * OUTLYING
-    strength = (match.distance[:, :2] / reach).square_().add_(1).reciprocal_()
-    strength = (
-        strength.nan_to_num_() if batch.weight is None else strength.nan_to_num_() * batch.weight[:, None]
-    )
-    doubt = (match.distance[:, 1:2] / match.distance[:, 2:]).log_().div_(MARGIN).sigmoid_().nan_to_num_()
-    doubt.mul_(strength[:, 1:]).mul_(ties.penalty)
-    fit = sum_pulls(batch.values, weights, match.neuron[:, :1], strength[:, :1], batch.missing)
+    distance = match.distance.T.contiguous()  # torch is several times as fast along rows as down columns
+    strength = (distance[:2] / reach).square_().add_(1).reciprocal_().nan_to_num_()
+    strength = strength if batch.weight is None else strength.mul_(batch.weight)
+    doubt = (distance[1] / distance[2]).log_().div_(MARGIN).sigmoid_().nan_to_num_()
+    doubt.mul_(strength[1]).mul_(ties.penalty)
+    fit = sum_pulls(batch.values, weights, match.neuron[:, :1], strength[0, :, None], batch.missing)
     order = sum_pulls(
-        batch.values, weights, match.neuron[:, 1:], torch.cat([doubt, -doubt], 1), batch.missing
+        batch.values, weights, match.neuron[:, 1:], torch.stack([doubt, -doubt], 1), batch.missing
     )
     fit, order = group.all_reduce(fit), group.all_reduce(order)
 

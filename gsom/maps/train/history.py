@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -93,10 +93,10 @@ class History:
             parts.append(measure_map(rows.batches(), judged, self._metric, group=rows.group).totals)
         if selector is not None:
             parts += [selector.slots[0], selector.tally[0].flatten()]
-        edges = list(accumulate(part.shape[0] for part in parts))
+        edges = [0, *accumulate(part.shape[0] for part in parts)]
 
         def line(values: np.ndarray) -> Line:
-            totals, wins, moved, *rest = np.split(values, edges[:-1])
+            totals, wins, moved, *rest = (values[start:stop] for start, stop in pairwise(edges))
             own = {"epoch": epoch, **name_figures(totals, wins)}
             own |= ({} if rows is None else _validation_figures(rest[0].tolist())) | known
             if selector is None:

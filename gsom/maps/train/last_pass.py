@@ -63,16 +63,18 @@ def last_pass(
 
 
 def to_fitted_map(trained: Trained, rows: Rows) -> FittedMap:
-    weights, hits = rows.metric.restore(trained.codebook.weights), trained.hits.cpu()
+    weights = rows.metric.restore(trained.codebook.weights)
+    features = weights.shape[1]
+    means = (trained.sums[:, :features] / trained.sums[:, features:]).nan_to_num_(0, 0, 0).add_(weights)
+    on_host = torch.column_stack([trained.hits, weights, means]).cpu()  # one copy from the device
+    hits, weights, means = (part.clone() for part in (on_host[:, 0], *on_host[:, 1:].chunk(2, 1)))
     if not hits.any():
         raise InputError(
             "X has no row to learn from: every row is empty, or has no length to take a direction from"
         )
-    features = weights.shape[1]
-    means = (trained.sums[:, :features] / trained.sums[:, features:]).nan_to_num_(0, 0, 0).add_(weights)
     grid, metric = trained.codebook.grid, rows.metric.to(CPU)
     sample = draw_sample(rows, trained.labels, hits)
-    return FittedMap(grid, metric, weights.cpu(), hits, means.cpu(), trained.thresholds, sample=sample)
+    return FittedMap(grid, metric, weights, hits, means, trained.thresholds, sample=sample)
 
 
 def without_dead(rows: Rows, trained: Trained) -> Trained:

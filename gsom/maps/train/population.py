@@ -1,13 +1,16 @@
 """A population of small maps from different starts competes, on held-out rows, to set the layout.
 
 Training only ever improves a map locally, so which group lies beside which is settled by its start. The
-contest runs on the host, on a sample in its principal components, with all maps as one tensor.
+contest runs on the host, on a sample in its principal components, with all maps as one tensor. The layout of
+a large map is settled on a far smaller grid, and only the winner is enlarged.
 """
 
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import embedding, pad
 
 from gsom.chunks import chunk_rows
 from gsom.grid import Grid
@@ -55,7 +58,7 @@ def fittest_layout(
 def _anneal(maps: Tensor, rows: Tensor, weight: Tensor, kernels: Tensor) -> Tensor:
     """Kohonen's batch update of `(maps, neurons, features)`, once for each neighbourhood of `kernels`."""
     count, neurons, features = maps.shape
-    terms, first = _terms(rows, weight).repeat(count, 1), torch.arange(count)[:, None] * neurons
+    terms, first = _terms(rows, weight).repeat(count, 1), _firsts(maps)
     for kernel in kernels:
         bmu = _bmus(maps, rows).add_(first).flatten()
         sums = kernel @ terms.new_zeros(count * neurons, features + 1).index_add_(0, bmu, terms).view(
@@ -65,8 +68,13 @@ def _anneal(maps: Tensor, rows: Tensor, weight: Tensor, kernels: Tensor) -> Tens
     return maps
 
 
+def _firsts(maps: Tensor) -> Tensor:
+    """`(maps, 1)` places of each map's first neuron, when all are in one list."""
+    return torch.arange(len(maps))[:, None] * maps.shape[1]
+
+
 def _terms(rows: Tensor, weight: Tensor) -> Tensor:
-    return torch.nn.functional.pad(rows, (0, 1), value=1).mul_(weight[:, None])
+    return pad(rows, (0, 1), value=1).mul_(weight[:, None])
 
 
 def _bmus(maps: Tensor, rows: Tensor) -> Tensor:
@@ -79,9 +87,10 @@ def _bmus(maps: Tensor, rows: Tensor) -> Tensor:
 def _cost(maps: Tensor, rows: Tensor, weight: Tensor, grid: Grid, topology_weight: float) -> Tensor:
     """`(maps,)` log QE, plus how far apart near rows fall, as the share of rows that lie between them."""
     bmu = _bmus(maps, rows)
-    error = (rows - maps.take_along_dim(bmu[..., None], 1)).norm(dim=2) @ weight
+    error = embedding(bmu + _firsts(maps), maps.flatten(0, 1)).sub_(rows).norm(dim=2) @ weight
     paired, squared = rows[:PAIRED_ROWS], _squared_distances(grid)
-    near = torch.cdist(paired, paired).topk(min(NEIGHBOURS + 1, len(paired)), largest=False).indices
+    apart, count = torch.addmm(paired.square().sum(1), paired, paired.T, alpha=-2).numpy(), NEIGHBOURS + 1
+    near = torch.from_numpy(np.sort(apart.argpartition(min(count, len(paired)) - 1)[:, :count]))
     hits = torch.zeros(maps.shape[:2]).scatter_add_(1, bmu, (weight / weight.sum()).expand(bmu.shape))
     between = (hits @ _nearer(grid)).gather(
         1, (bmu[:, : len(paired), None] * len(squared) + bmu[:, near]).flatten(1)
