@@ -77,10 +77,11 @@ def test_the_users_validation_rows_are_measured_on_the_final_map_and_change_noth
 def test_trustworthiness_and_continuity_are_scikit_learns(device):
     rows = blobs(400, 6)
     som = SOM((7, 9), topology="hexagonal", device=device).fit(rows)
-    cells = som.grid_.positions().numpy()[som.labels_] + np.random.default_rng(0).normal(0, 1e-3, (400, 2))
-    assert som.trustworthiness(rows, 10) == pytest.approx(
-        trustworthiness(rows, cells, n_neighbors=10), abs=2e-3
-    )
-    assert som.continuity(rows, 10) == pytest.approx(trustworthiness(cells, rows, n_neighbors=10), abs=2e-3)
+    # Ours is the mean over all ways to break ties on the grid.
+    draws = som.grid_.positions().numpy()[som.labels_] + np.random.default_rng(0).normal(0, 1e-3, (6, 400, 2))
+    trusted = np.mean([trustworthiness(rows, cells, n_neighbors=10) for cells in draws])
+    continued = np.mean([trustworthiness(cells, rows, n_neighbors=10) for cells in draws])
+    assert som.trustworthiness(rows, 10) == pytest.approx(trusted, abs=2e-3)
+    assert som.continuity(rows, 10) == pytest.approx(continued, abs=2e-3)
     with pytest.raises(GsomError, match="more than 30 rows"):
         som.continuity(rows[:30])
