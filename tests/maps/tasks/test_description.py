@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import sparse, stats
 
 import gsom
 from gsom import SOM, GsomError
@@ -132,3 +132,16 @@ def test_each_part_is_drawn_with_users_text_as_text(som, table, part):
 def test_mistakes_are_named(som, table, options, cause):
     with pytest.raises(GsomError, match=cause):
         describe(som, table, 3, **options)
+
+
+def test_a_map_of_an_array_takes_groups_as_an_array_batches_and_a_frame_with_more_columns(table):
+    X = table[["age", "spend"]].to_numpy()
+    som = SOM((6, 6), scale="standard").fit(X)
+    expected = pd.crosstab(table.left, som.predict_cluster(X, 3))
+    for rows, by in (
+        (iter([X[:9], X[9:]]), table.left.to_numpy()),
+        (table[["left", "age", "spend"]], "left"),
+    ):
+        np.testing.assert_array_equal(describe(som, rows, 3, by).counts, expected)
+    with pytest.raises(GsomError, match="pass a sample"):
+        describe(SOM.from_weights(np.eye(4, 2000), (2, 2)), sparse.eye_array(10**5, 2000, format="csr"))
