@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from gsom.errors import InputError, SettingError, require_count, require_number
-from gsom.maps.cluster.borders import NO_BORDER, weighed_tree
+from gsom.maps.cluster.borders import LEAST_POINTS, NO_BORDER, weighed_tree
 from gsom.maps.cluster.graph import between_groups, nearest, neighbour_graph
 from gsom.maps.cluster.neurons import neuron_joins
 from gsom.maps.cluster.overlaps import part_overlaps
@@ -171,7 +171,7 @@ def _find(fitted: FittedMap) -> Clustering:
         joins = np.stack([np.zeros(size - 1, np.int64), np.arange(1, size)], 1)
         borders, links = np.full(size - 1, NO_BORDER), csr_array((size, size))
         return Clustering(joins, borders, links, points.neurons, points.neurons[:1], np.ones(1))
-    graph = neighbour_graph(points.at, points.say)
+    graph = neighbour_graph(points.at, points.say, points.dtype)
     patches = Patches(points, graph)
     tree = weighed_tree(patches)
     part_overlaps(tree, patches)
@@ -182,8 +182,14 @@ def _find(fitted: FittedMap) -> Clustering:
 
 
 def _compact(points: Points, patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The patches' means and weights after two steps of k-means, which unmix what spreading mixed."""
-    for _ in range(2):
-        centres = group_means(points.exact, points.mass, patch)
-        patch = np.unique(nearest(points.exact, centres)[0][:, 0], return_inverse=True)[1]
-    return group_means(points.exact, points.mass, patch), np.bincount(patch, points.mass)
+    """The patches' means and weights after two steps of k-means, which unmix what spreading mixed.
+
+    The smallest are left out, since the model file would all but hold their rows.
+    """
+    for step in range(3):
+        members = np.bincount(patch)
+        kept = members >= min(LEAST_POINTS, members.max())
+        centres = group_means(points.exact, points.mass, patch)[kept]
+        if step < 2:
+            patch = np.unique(nearest(points.exact, centres, points.dtype)[0][:, 0], return_inverse=True)[1]
+    return centres, np.bincount(patch, points.mass)[kept]

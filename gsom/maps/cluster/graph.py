@@ -17,6 +17,7 @@ from gsom.kernels.search import Codebook, PackedMetric, Query, search
 _NEIGHBOURS = 12
 _REACH = 3  # times the distance to the middle neighbour; along a line the farthest is at 2
 _FOLDS = 16
+_FAR = 1e30  # places are of about unit size, and must fit float32
 _PATCHES, _POINTS_A_PATCH = 500, 3
 _FIRM = 0.05  # a normalised cut below this may be a border, so it does not go inside a patch
 
@@ -35,10 +36,10 @@ class Graph(NamedTuple):
     radius: np.ndarray
 
 
-def neighbour_graph(at: np.ndarray, mass: np.ndarray) -> Graph:
+def neighbour_graph(at: np.ndarray, mass: np.ndarray, dtype: torch.dtype = torch.float64) -> Graph:
     """The graph of at least two `(points, directions)` places."""
     size = len(at)
-    other, distance = _neighbours(at, min(_NEIGHBOURS, round(size**0.5), size - 1))
+    other, distance = _neighbours(at, min(_NEIGHBOURS, round(size**0.5), size - 1), dtype)
     apart = distance[distance > 0]
     # In a tiny group the farthest neighbours lie in other groups, and say nothing of its scale.
     radius = np.minimum(distance[:, -1], _REACH * distance[:, (other.shape[1] - 1) // 2])
@@ -53,18 +54,24 @@ def neighbour_graph(at: np.ndarray, mass: np.ndarray) -> Graph:
     return Graph(links + links.T, np.bincount(own, near) + np.bincount(other, near, size), radius)
 
 
-def nearest(at: np.ndarray, among: np.ndarray, query: Query = Query.BMU) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest one or two of `among` to each place, and the distances; -1 and infinity for none."""
-    rows, points = (torch.from_numpy(np.ascontiguousarray(part)) for part in (at, among))
+def nearest(
+    at: np.ndarray, among: np.ndarray, dtype: torch.dtype, query: Query = Query.BMU
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest one or two of `among` to each place, and the distances; -1 and infinity for none.
+
+    `dtype` is that of the training rows, whose search kernel is compiled already.
+    """
+    rows, points = (torch.from_numpy(part).clamp(-_FAR, _FAR).to(dtype).contiguous() for part in (at, among))
+    points = points.double()
     metric = PackedMetric.around(points, "euclidean", points.new_ones(points.shape[1]))
     found = search(rows, Codebook(points, Grid(1, len(points)), metric), query, bool(np.isnan(at).any()))
     return found.neuron.numpy(), found.distance.numpy()
 
 
-def _neighbours(at: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(at: np.ndarray, count: int, dtype: torch.dtype) -> tuple[np.ndarray, np.ndarray]:
     """Nearly each point's `count` nearest: the best of the two that the BMU search finds in each fold."""
     folds = np.array_split(np.random.RandomState(0).permutation(len(at)), min(_FOLDS, len(at)))
-    found = [nearest(at, at[fold], Query.TWO_BMUS) for fold in folds]
+    found = [nearest(at, at[fold], dtype, Query.TWO_BMUS) for fold in folds]
     other = np.hstack([fold[place] for fold, (place, _) in zip(folds, found, strict=True)])
     distance = np.hstack([distance for _, distance in found])
     distance[other == np.arange(len(at))[:, None]] = np.inf

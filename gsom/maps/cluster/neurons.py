@@ -44,7 +44,7 @@ def _leaves(children: np.ndarray, span: np.ndarray, place: np.ndarray, points: P
     """`(neurons,)` leaves: at each join a neuron follows most of its rows, or else the nearest row."""
     size, leaves, bmu, mass = len(points.neurons), len(children) + 1, points.bmu, points.mass
     if len(idle := np.setdiff1d(np.arange(size), bmu)):
-        beside = nearest(points.neurons[idle], points.at)[0][:, 0]
+        beside = nearest(points.neurons[idle], points.at, points.dtype)[0][:, 0]
         bmu, place, mass = (
             np.append(bmu, idle),
             np.append(place, place[beside]),

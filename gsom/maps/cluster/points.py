@@ -6,6 +6,7 @@ Missing values and coarse steps both gather rows on lines and planes, which woul
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse import coo_array
 from torch import Tensor
 
@@ -31,6 +32,7 @@ class Points(NamedTuple):
         say: `(points,)` how much each counts as evidence, 1 on average.
         bmu: `(points,)` their neurons.
         neurons: `(neurons, directions)` places of the neurons.
+        dtype: The precision in which the rows were given.
     """
 
     at: np.ndarray
@@ -39,11 +41,13 @@ class Points(NamedTuple):
     say: np.ndarray
     bmu: np.ndarray
     neurons: np.ndarray
+    dtype: torch.dtype
 
 
 def points_of(fitted: FittedMap) -> Points:
     """The map's sample, or else the neurons' mean rows. The order of the rows changes nothing."""
     sample, random = fitted.remembered(), np.random.RandomState(0)
+    dtype = torch.float64 if sample.rows.dtype == torch.float64 else torch.float32
     first, same = first_of_each(sample.rows)
     weight, mass, ties = (
         np.bincount(same.numpy(), part.numpy())
@@ -55,18 +59,18 @@ def points_of(fitted: FittedMap) -> Points:
     neurons = _scaled(fitted, fitted.means)
     neurons = np.where(np.isfinite(neurons), neurons, 0)  # its rows may have no mean direction
     coarse = coarse_features(at) if fitted.sample is not None and len(at) > FEW_ROWS else None
-    copies = copies_of(at, ties[used], coarse is not None and coarse.everywhere)
+    copies = copies_of(at, ties[used], coarse is not None and coarse.everywhere, dtype)
     at, weight, mass, bmu = (part.repeat(copies, 0) for part in (at, weight / copies, mass / copies, bmu))
     known = np.ones(1)
     if (missing := np.isnan(at)).any():
         # A feature counts as far as it is known, or a mostly empty one would part the rows by their BMUs.
         known = 1 - missing.mean(0)
-        at = _filled(at, missing, neurons[bmu], random)
+        at = _filled(at, missing, neurons[bmu], random, dtype)
     places = [part * known for part in (at if coarse is None else coarse.spread(at, random), at, neurons)]
     if at.shape[1] > _DIRECTIONS:
         directions = _main_directions(places[1])
         places = [part @ directions for part in places]
-    return Points(places[0], places[1], mass / mass.mean(), say_of(mass, weight), bmu, places[2])
+    return Points(places[0], places[1], mass / mass.mean(), say_of(mass, weight), bmu, places[2], dtype)
 
 
 def _scaled(fitted: FittedMap, rows: Tensor) -> np.ndarray:
@@ -77,14 +81,16 @@ def _scaled(fitted: FittedMap, rows: Tensor) -> np.ndarray:
 
 def _main_directions(at: np.ndarray) -> np.ndarray:
     """`(features, directions)` principal axes. The others hold mostly noise, and cost time."""
-    from sklearn.utils.extmath import randomized_svd
-
     # Far rows are few, yet must keep their direction.
     reach = np.square(at - at.mean(0)).sum(1)
     some = at[
         np.union1d(np.arange(0, len(at), 1 + len(at) // _POINTS_FOR_DIRECTIONS), reach.argsort()[-256:])
     ]
-    return randomized_svd(some - some.mean(0), _DIRECTIONS, n_iter=2, random_state=0)[2].T
+    # Subspace iteration with fixed draws. scikit-learn has it, but takes longer to import than this to run.
+    some, basis = some - some.mean(0), np.random.RandomState(0).normal(size=(at.shape[1], _DIRECTIONS + 10))
+    for _ in range(3):
+        basis = np.linalg.qr(some.T @ (some @ basis))[0]
+    return basis @ np.linalg.eigh(np.cov((some @ basis).T))[1][:, : -_DIRECTIONS - 1 : -1]
 
 
 def group_means(values: np.ndarray, mass: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -94,7 +100,7 @@ def group_means(values: np.ndarray, mass: np.ndarray, group: np.ndarray) -> np.n
 
 
 def _filled(
-    at: np.ndarray, missing: np.ndarray, bmu_at: np.ndarray, random: np.random.RandomState
+    at: np.ndarray, missing: np.ndarray, bmu_at: np.ndarray, random: np.random.RandomState, dtype: torch.dtype
 ) -> np.ndarray:
     """Missing values come from the nearest complete row, which depends on no seed.
 
@@ -102,7 +108,7 @@ def _filled(
     """
     if (complete := ~missing.any(1)).mean() > 0.5:
         donor = np.arange(len(at))
-        donor[~complete] = donor[complete][nearest(at[~complete], at[complete])[0][:, 0]]
+        donor[~complete] = donor[complete][nearest(at[~complete], at[complete], dtype)[0][:, 0]]
         return np.where(missing, at[donor], at)
     scatter = np.sqrt(np.nansum(np.square(at - bmu_at), 0) / (~missing).sum(0).clip(1))
     return np.where(missing, bmu_at + random.standard_normal(at.shape) * scatter, at)

@@ -110,8 +110,10 @@ def arrange(joins: np.ndarray, borders: np.ndarray, mass: np.ndarray, min_size: 
     children, weight = children_of(joins), mass.tolist()
     for one, other in children.tolist():
         weight.append(weight[one] + weight[other])
-    large = np.array(weight)[children].min(1) >= min_size
-    stage = large * (1 + supported(children, borders * large))
+    lighter = np.array(weight)[children].min(1)
+    large = lighter >= min_size
+    real = large & (lighter > 0)  # dead neurons are no cluster, even above a border
+    stage = large * (1 + real * supported(children, borders * real))
     order = stage.argsort(kind="stable")
     return ClusterTree(joins[order], borders[order], mass, 1 + int((stage == 2).sum()), 1 + int(large.sum()))
 
