@@ -21,7 +21,7 @@ from gsom.kernels import backends
 _LEAST_WORK_FOR_A_GPU = 2**27
 # Below this much, each step of a fit takes a millisecond or so. Threads gain little on that, and on a busy
 # machine they wait for each other at every step.
-_LEAST_WORK_FOR_THREADS = 2**29
+_LEAST_WORK_FOR_THREADS = 2**28
 # Row by row, one multiprocessor trains one map, in float64. By count of instructions, a CPU core is this many
 # times faster.
 _CORE_OVER_MULTIPROCESSOR = 15

@@ -16,7 +16,14 @@ from benchmarks._judge import figures
 from benchmarks._synthetic import curved_clusters
 
 FITS = {
-    "cpu": [(20_000, 16, 26), (250_000, 32, 30)],
+    "cpu": [
+        (500, 8, 10),
+        (2000, 20, 15),
+        (3000, 384, 17),
+        (5000, 24, 19),
+        (20_000, 16, 26),
+        (250_000, 32, 30),
+    ],
     "cuda": [(480_000, 32, 30), (1_000_000, 16, 100), (1_000_000, 128, 64), (5_000_000, 60, 200)],
 }
 PREDICTED_ROWS = {"cpu": 50_000, "cuda": 1_000_000}
@@ -44,7 +51,7 @@ def fit(device: str, small: bool, **settings: object) -> None:
         long = count * features * side**2 > (1e12 if device == "cuda" else 1e9)
         theirs.fit(rows[:50_000])
         slow = seconds(partial(theirs.fit, rows), 1 if long else 5, warm_up=not long)
-        fast = seconds(partial(ours.fit, rows), 3 if long else 7)
+        fast = seconds(partial(ours.fit, rows), 3 if long else 15)
         judged = [figures(rows[:JUDGED_ROWS], som.weights_, side) for som in (theirs, ours)]
         print_row(f"{count:,} x {features}, {side}²", slow, fast, f"{slow / fast:.1f}", *judged)
 

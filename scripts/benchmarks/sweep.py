@@ -80,7 +80,7 @@ def one_row(device: str) -> None:
     rows = curved_clusters(5000, 24, "cpu").numpy()
     ours, mini, row = gsom.SOM((32, 32), device=device).fit(rows), MiniSom(32, 32, 24), rows[:1]
     theirs = fastersom.SOM.from_weights(ours.weights_.astype(np.float32), 32, 32, device=device)
-    calls = partial(ours.predict, row), partial(theirs.predict, row), partial(mini.bmu, row[0])
+    calls = partial(ours.predict, row), partial(theirs.predict, row), partial(mini.winner, row[0])
     print_header("one row of 24 features, 32²", "gsom", "fastersom", "MiniSom")
     print_row("predict, µs", *(f"{1e6 * seconds(call, 500):.0f}" for call in calls))
 

@@ -86,7 +86,7 @@ class Revival:
                 )
             else:
                 step = self._reseed(codebook, tally, dead[:_RESEEDED_AT_ONCE])
-            match = _rematch(codebook, batch, match, step)
+            match = rematch(codebook, batch, match, step)
             moved |= step
         return moved, match
 
@@ -222,7 +222,7 @@ def _pool_limit(batch: Batch) -> int:
     return max(4 * chunk_rows(batch.values.shape[1]) // EVALUATION_ROWS, 4)
 
 
-def _rematch(codebook: Codebook, batch: Batch, match: Match, moved: Tensor) -> Match:
+def rematch(codebook: Codebook, batch: Batch, match: Match, moved: Tensor) -> Match:
     """The match after some neurons moved. Only rows that had one, or now might, are searched again."""
     newcomers = codebook.weights[moved]
     if not len(newcomers):

@@ -4,9 +4,9 @@ import torch
 from torch import Generator, Tensor
 
 from gsom.grid import Grid
-from gsom.kernels.search import Codebook, Query, search
+from gsom.kernels.search import Codebook, Match, Query, search
 from gsom.maps.genetic.rare_groups import RareGroups
-from gsom.maps.genetic.revival import Revival
+from gsom.maps.genetic.revival import Revival, rematch
 from gsom.maps.rows import Batch, Rows, first_of_each
 from gsom.maps.train.config import sample_size
 from gsom.maps.train.last_pass import Trained, last_pass
@@ -14,6 +14,7 @@ from gsom.maps.train.last_pass import Trained, last_pass
 # With fewer distinct rows for each neuron, a map can keep them all alive only by tearing.
 ROWS_TO_KEEP_ALIVE = 5
 _SAMPLE_A_NEURON = 16
+_MOST_MATCHES_KEPT = 2**19  # rows; 16 MiB spare most of a second pass
 
 
 def genetic_ending(
@@ -28,8 +29,14 @@ def genetic_ending(
         moved, match = revival.leave_none_dead(codebook, sample, match)
         revived |= moved
         known = match if sample.given is rows.table else None
-    rare = RareGroups(rows, grid.size)
-    trained = last_pass(rows, codebook.holding(weights), known, rare)
+    rare, matches = RareGroups(rows, grid.size), []
+
+    def visit(batch: Batch, found: Match) -> None:
+        rare(batch, found)
+        if len(rows) <= _MOST_MATCHES_KEPT:
+            matches.append(found)
+
+    trained = last_pass(rows, codebook.holding(weights), known, visit)
     error = trained.stats.mean_distance
     moved = rare.breed(
         codebook, trained.hits, float((2 * error).sqrt() if rows.metric.name == "cosine" else error)
@@ -37,11 +44,13 @@ def genetic_ending(
     if not moved.any():
         return trained
     moved = moved.to(weights.device)
-    revived |= moved
     if sample is not None:
-        match = search(sample.values, codebook.holding(weights), Query.TWO_BMUS, sample.missing)
-        revived |= revival.leave_none_dead(codebook, sample, match, spared=moved)[0]
-    return last_pass(rows, codebook.holding(weights))
+        match = rematch(codebook, sample, match, moved)
+        moved = moved | revival.leave_none_dead(codebook, sample, match, spared=moved)[0]
+    revived |= moved
+    mended = [rematch(codebook, *pair, moved) for pair in zip(rows.batches(), matches, strict=False)]
+    known = Match(*map(torch.cat, zip(*mended, strict=True))) if mended else None
+    return last_pass(rows, codebook.holding(weights), known)
 
 
 def _sample_of_distinct(rows: Rows, grid: Grid, generator: Generator) -> Batch | None:
