@@ -134,8 +134,8 @@ def report(folder: Path, device: str) -> None:
         def open_and_hover() -> None:
             page = browser.new_page(offline=True)
             page.goto((folder / "report.html").as_uri())
-            page.locator(".map").first.hover()
-            page.wait_for_selector("#details b")
+            page.locator("#overlay").hover()
+            page.wait_for_selector("#details")
             page.close()
 
         opening = seconds(open_and_hover, 3, warm_up=False)
