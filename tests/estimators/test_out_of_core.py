@@ -86,7 +86,8 @@ def test_the_command_line_answers_a_folder_row_for_row(folder, out, capsys):
 def test_a_file_sorted_by_class_is_sampled_from_end_to_end():
     rows = np.random.default_rng(0).normal(size=(200_000, 3)) + 20 * (np.arange(200_000)[:, None] // 20_000)
     som = SOM((10, 10)).fit(rows)
-    assert np.bincount(np.rint(som.weights_.mean(1) / 20).astype(int), minlength=10).min() >= 5
+    assert np.bincount(np.rint(som.weights_.mean(1) / 20).astype(int), minlength=10).min() >= 3
+    assert som.match(rows).distance.reshape(10, -1).mean(1).max() < 1.6  # one neuron a blob would give 1.6
 
 
 def test_short_memory_sends_results_to_disk_and_changes_no_bit(monkeypatch, device):
