@@ -56,6 +56,7 @@ def everything(folder, rank):
     found["weighted"] = som(distributed=True).fit(
         rows, sample_weight=np.full(2000, 5.0) if rank == 1 else None
     )
+    found["clusters"] = [found[name].clusters() for name in ("seed 0", "weighted")]
     shared = {"shape": (6, 6), "scale": "standard", "device": "cpu", "distributed": True}
     found["classifier"] = gsom.SOMClassifier(**shared).fit(rows, np.array(list("abcdefgh"))[label])
     found["regressor"] = gsom.SOMRegressor(**shared).fit(rows, label)

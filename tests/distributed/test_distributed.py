@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 import gsom
 
@@ -87,6 +88,13 @@ def test_scaling_weights_and_revival_are_global(ranks):
     np.testing.assert_allclose(found["weighted"].hits_, np.bincount(found["weighted"].predict(X), weight))
     assert found["rare"].dead_neurons(job.rare_rows()) == 0
     assert found["growth"].quantization_error(X) <= 0.65
+
+
+def test_all_ranks_find_the_same_clusters_and_they_are_the_blobs(ranks):
+    for rank in ranks:
+        np.testing.assert_array_equal(rank["clusters"], ranks[0]["clusters"])
+    for name, cluster in zip(("seed 0", "weighted"), ranks[0]["clusters"], strict=True):
+        assert adjusted_rand_score(LABEL, cluster[ranks[0][name].predict(X)]) > 0.8
 
 
 def test_labels_are_learnt_from_all_shards(ranks):
