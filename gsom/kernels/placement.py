@@ -19,7 +19,7 @@ from gsom.kernels import backends
 # A CPU core searches about 1e11 of rows x neurons x (features + 20) a second. Below this much, a few cores
 # finish a pass before a GPU has been given the copies and launches of one.
 _LEAST_WORK_FOR_A_GPU = 2**27
-# Below this much, each step of a fit takes a millisecond or so. Threads gain little on that, and on a busy
+# Below this much, each step of a fit takes under a millisecond. Threads gain little on that, and on a busy
 # machine they wait for each other at every step.
 _LEAST_WORK_FOR_THREADS = 2**28
 # Row by row, one multiprocessor trains one map, in float64. By count of instructions, a CPU core is this many

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -100,7 +101,7 @@ def methods(device: str) -> None:
             "`transform`, at most 10,000 rows": partial(som.transform, some),
             "`impute`, 10% missing values": partial(som.impute, gappy),
             "`partial_fit`, 1,000 rows": partial(gsom.SOM(device=device).fit(X).partial_fit, X[:1000]),
-            "`clusters`, the first call": lambda som=som: copy.copy(som).clusters(),
+            "`clusters`, the first call": lambda som=som: copy.copy(som).adopt(replace(som.map_)).clusters(),
             "`SOMClassifier.fit`": partial(gsom.SOMClassifier(device=device).fit, X, y),
             "`SOMRegressor.fit`": partial(gsom.SOMRegressor(device=device).fit, X, X[:, 0]),
             "`SOMAnomalyDetector.fit`": partial(detector.fit, X),
