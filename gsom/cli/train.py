@@ -138,7 +138,7 @@ def train(
     from gsom.io.checkpoint import Checkpoint
     from gsom.io.columns import Choices, find
     from gsom.workflows import train
-    from gsom.workflows.describe import Request
+    from gsom.workflows.describe import Request, require_outcome
 
     only, without, levelled = (options.column_names(lists, table) for lists in (columns, ignore, categories))
     segments = None
@@ -147,7 +147,9 @@ def train(
         segments = Request(
             clusters, min_size, outcome=outcome or None, weight=repeats or None, keep_names=True
         )
-        without += [outcome] if outcome else []
+        if outcome:
+            require_outcome(table, outcome)
+            without.append(outcome)
     choices = Choices(id_, label, sample_weight, only, without, task == "classify", levelled)
     paper = (strategy or "roulette") if published else None
     plan = train.Plan(

@@ -9,6 +9,8 @@ from gsom.atomic import replacing
 from gsom.errors import SettingError
 from gsom.io.table import Table
 from gsom.io.table_output import require_table_format
+from gsom.io.tables import read_table
+from gsom.maps.tasks.description import as_outcome
 from gsom.views import description_text
 from gsom.views.layers import map_of
 
@@ -63,3 +65,8 @@ def describe_table(
                 scratch, format=plot.suffix[1:].lower(), dpi=120
             )
     return list(description_text.lines(found, part))
+
+
+def require_outcome(table: Table, name: str) -> None:
+    """Refuse, before any training, a column that has no rates."""
+    as_outcome(read_table(table, ignore=[other for other in table.names if other != name])[name])

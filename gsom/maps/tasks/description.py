@@ -131,16 +131,22 @@ def _effects(trait: Trait, profiles: Mapping[str, Numbers | Levels]) -> tuple[st
     return trait.column, found.effect
 
 
+def as_outcome(column: Column) -> Column:
+    """The column as levels, which 0 and 1 are too."""
+    if not _is_outcome(column):
+        raise SettingError(f"an outcome needs categories, or 0 and 1, but {column.name!r} holds other values")
+    return column.as_text()
+
+
+def _is_outcome(column: Column) -> bool:
+    is_flag = column.kind == "number" and np.isin(column.values[~column.missing()], (0, 1)).all()
+    return bool(column.has_levels or is_flag)
+
+
 def _rates(column: Column, members: Members, asked: bool) -> dict[str, np.ndarray]:
     """A column of two values gives the rate of the later: yes, true or 1. If `asked`, it may have more."""
-    if column.kind == "number" and np.isin(column.values[~column.missing()], (0, 1)).all():
-        column = column.as_text()
-    found = description_columns.profile(column, members) if column.has_levels else None
+    found = description_columns.profile(as_outcome(column), members) if asked or _is_outcome(column) else None
     if not isinstance(found, Levels):
-        if asked:
-            raise SettingError(
-                f"an outcome needs categories, or 0 and 1, but {column.name!r} holds other numbers"
-            )
         return {}
     order = sorted(range(len(found.levels)), key=lambda level: found.levels[level].casefold())
     return {

@@ -89,7 +89,7 @@ def fit_map(
         rows = scaled_by_column(settings.scale, rows, generator, encoder)
         config = train_config(settings, grid, rows.metric)
         unseen = None if validation is None else _validation_rows(validation, rows, names)
-        split = hold_out(rows) if config.holds_out else Split(rows, rows)
+        split = hold_out(rows, config.algorithm == "online") if config.holds_out else Split(rows, rows)
         with listening(
             listeners, None if budget else config.epoch_count(grid), settings_of(settings)
         ) as tell:

@@ -8,7 +8,6 @@ import torch
 from torch import Generator, Tensor
 
 from gsom.devices import reseed
-from gsom.features.sparse import SparseRows
 from gsom.maps.rows import Batch, Rows
 
 LEAST_ROWS = 200  # a smaller table is too small to tell
@@ -30,11 +29,11 @@ def same_rows(rows: Rows) -> Generator:
     return reseed(Generator(rows.device), rows.group.rank)
 
 
-def hold_out(rows: Rows) -> Split:
+def hold_out(rows: Rows, online: bool = False) -> Split:
     """Take one row from each equal share of the table's weight.
 
     A row that outweighs such a share stands for so many repeats that fresh data would hold it too, so it
-    stays in both parts.
+    stays in both parts. `online` training reads the table and its weights directly, so it gets no view.
     """
     weight, group = None if rows.weight is None else rows.weight.cpu(), rows.group
     usable = sum(group.all_gather_json(len(rows) if weight is None else int(weight.count_nonzero())))
@@ -47,14 +46,14 @@ def hold_out(rows: Rows) -> Split:
     spins = spins.add_(torch.arange(count)).mul_(unit * (1 - 2**-40))
     index = spins.long() if weight is None else torch.searchsorted(weight.cumsum(0), spins, right=True)
     held = Rows(rows.table[index.to(rows.table.device)], None, rows.metric, rows.missing, group)
-    if weight is None and group.alone and len(rows) > _MOST_MASKED:
+    if weight is None and group.alone and len(rows) > _MOST_MASKED and not online:
         return Split(rows, _Without(rows, index.unique()), held)
     weight = torch.ones(len(rows), dtype=torch.float64) if weight is None else weight.clone()
     weight[index[weight[index] <= unit]] = 0
-    if not group.alone or isinstance(rows.table, SparseRows) or rows.table.numel() > _MOST_COPIED:
+    if not group.alone or math.prod(rows.table.shape) > _MOST_COPIED:
         return Split(rows, Rows(rows.table, weight, rows.metric, rows.missing, group), held)
     index = weight.nonzero()[:, 0]
-    table = rows.table.index_select(0, index.to(rows.table.device))
+    table = rows.table[index.to(rows.table.device)]
     kept = Rows(table, None if rows.weight is None else weight[index], rows.metric, rows.missing)
     kept.total = rows.total
     return Split(rows, kept, held)

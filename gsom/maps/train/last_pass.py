@@ -66,7 +66,9 @@ def to_fitted_map(trained: Trained, rows: Rows) -> FittedMap:
     weights = rows.metric.restore(trained.codebook.weights)
     features = weights.shape[1]
     means = (trained.sums[:, :features] / trained.sums[:, features:]).nan_to_num_(0, 0, 0).add_(weights)
-    on_host = torch.column_stack([trained.hits, weights, means]).cpu()  # one copy from the device
+    on_host = torch.column_stack(
+        [trained.hits.to(weights.device), weights, means]
+    ).cpu()  # one copy from the device
     hits, weights, means = (part.clone() for part in (on_host[:, 0], *on_host[:, 1:].chunk(2, 1)))
     if not hits.any():
         raise InputError(

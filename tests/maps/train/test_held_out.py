@@ -85,3 +85,12 @@ def test_trustworthiness_and_continuity_are_scikit_learns(device):
     assert som.continuity(rows, 10) == pytest.approx(continued, abs=2e-3)
     with pytest.raises(GsomError, match="more than 30 rows"):
         som.continuity(rows[:30])
+
+
+def test_online_training_of_a_long_table_gives_held_out_rows_no_weight(monkeypatch):
+    monkeypatch.setattr(held_out, "_MOST_COPIED", 0)
+    monkeypatch.setattr(held_out, "_MOST_MASKED", 0)
+    split = held_out.hold_out(
+        Rows(torch.arange(3000.0)[:, None], None, Metric.unscaled(1), False), online=True
+    )
+    assert split.kept.table[split.kept.weight == 0].tolist() == split.held.table.tolist()
