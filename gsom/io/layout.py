@@ -167,7 +167,7 @@ def _find_start(
         return [rows[place][column] for column in numeric if looks_numeric(rows[place][column])]
 
     def is_padded(place: int) -> bool:
-        """A title that is padded with separators is neither a header nor a row of gaps."""
+        """A title that is padded with separators is neither a header nor a row of missing values."""
         return _filled_width(rows[place]) == 1 < width
 
     data = next((place for place in full if numbers(place) and not words(place)), len(rows))

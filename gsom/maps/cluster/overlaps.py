@@ -57,9 +57,9 @@ def _cell_tree(patches: Patches, some: np.ndarray, cell: np.ndarray) -> PatchTre
     volume = patches.volume[some] @ member
     children, _ = join_all(links, volume, group_means(patches.centres[some], patches.mass[some], cell))
     tree, leak = PatchTree(children, np.full(len(children), NO_BORDER)), 1 - links.diagonal() / volume
-    firmness, under = links * (1 / volume + 1 / volume[:, None]), tree.leaves()
+    strength, under = links * (1 / volume + 1 / volume[:, None]), tree.leaves()
     for join, (one, other) in enumerate(children):
-        near, far = divmod(int(firmness[under[one]][:, under[other]].argmax()), len(under[other]))
+        near, far = divmod(int(strength[under[one]][:, under[other]].argmax()), len(under[other]))
         pair = np.array([under[one][near], under[other][far]])
         if leak[pair].max() < _LEAKY and members[pair].min() >= LEAST_POINTS:
             sides = [patches.side(some[cell == each]) for each in pair]

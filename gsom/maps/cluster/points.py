@@ -104,7 +104,7 @@ def _filled(
 ) -> np.ndarray:
     """Missing values come from the nearest complete row, which depends on no seed.
 
-    Where most rows have gaps, they scatter around the BMU's instead, as known values do.
+    Where most rows lack values, they scatter around the BMU's instead, as known values do.
     """
     if (complete := ~missing.any(1)).mean() > 0.5:
         donor = np.arange(len(at))
