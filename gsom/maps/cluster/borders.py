@@ -14,9 +14,8 @@ from gsom.maps.cluster.valleys import Side, along_a_line, from_the_border
 NO_BORDER = -1.0  # the least evidence, so that one poor join cannot hide the borders below it
 CHANCE = 3.0  # the deepest valley that blobs and uniform clouds of 150 to 10,000 rows showed
 SHALLOW, _CLEAR, _DEEP = 0.9, 0.7, 0.25  # a valley's density, as a share of the peaks'
-WIDE = 1.3  # the share of a side's links that go out, times √points; part of a plane figure has less
 LEAST_POINTS = 3
-_LEAKY = 0.6  # a side with more than this share of its links going out is no cluster
+_LEAKY = 0.6  # a side with more than this share of its links going out is no cluster, so not worth weighing
 _STRAY_LINKS = 0.2  # added to a cut, so that a few rows cannot prove a neck
 # Chosen together, on two thirds of the benchmark's battery and on data with no clusters:
 _NECK, _SURE_NECK = 0.75, 1.7  # logarithms of a side's own weakest cut over the cut between the sides
@@ -42,9 +41,8 @@ def weighed_tree(patches: Patches) -> PatchTree:
         leak = 1 - inside[pair] / volume[pair]
         if members[pair].min() >= LEAST_POINTS and leak.max() < _LEAKY:
             neck = np.log(halving[pair] / (cut + _STRAY_LINKS * volume[pair] / link_count[pair])).min()
-            wide = (leak * np.sqrt(members[pair]))[members[pair].argmin()] > WIDE
             sides = patches.side(under[pair[0]]), patches.side(under[pair[1]])
-            tree.evidence[node - size] = max(_evidence(*sides, neck, wide), NO_BORDER)
+            tree.evidence[node - size] = max(_evidence(*sides, neck), NO_BORDER)
             if support[pair].any() and tree.evidence[node - size] < 0:
                 # A valley beside a mixture of clusters shows only against the one that it faces.
                 line = along_a_line(*map(patches.side, _facing(tree, under, support, pair, patches)))
@@ -70,15 +68,15 @@ def _facing(
     return [under[node] for node in nodes]
 
 
-def _evidence(one: Side, other: Side, neck: float, wide: bool) -> float:
+def _evidence(one: Side, other: Side, neck: float) -> float:
     """A thin, bent shape such as a ring shows shallow valleys too, so something else must confirm one."""
     line = along_a_line(one, other)
     valley = line.valley(SHALLOW)
-    confirmed = wide or (valley > CHANCE + NO_BORDER and line.sparser() > SPARSER)
+    confirmed = valley > CHANCE + NO_BORDER and line.sparser() > SPARSER
     found = [valley * confirmed - CHANCE]
     if neck > _NECK:
         valley = max(valley, from_the_border(one, other).valley(SHALLOW))
         found += [valley + _NECK_WORTH * neck - _NECK_CHANCE, neck - _SURE_NECK]
-    elif not wide:
+    else:
         found.append(from_the_border(one, other).valley(_DEEP) - CHANCE)
     return max(found)

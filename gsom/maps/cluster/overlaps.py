@@ -6,7 +6,7 @@ cells, from k-means, show the valleys between them.
 
 import numpy as np
 
-from gsom.maps.cluster.borders import CHANCE, LEAST_POINTS, NO_BORDER, SHALLOW, SPARSER, WIDE
+from gsom.maps.cluster.borders import CHANCE, LEAST_POINTS, NO_BORDER, SHALLOW, SPARSER
 from gsom.maps.cluster.graph import join_all
 from gsom.maps.cluster.patches import Patches, PatchTree
 from gsom.maps.cluster.points import group_means
@@ -17,7 +17,7 @@ from gsom.maps.cluster.valleys import along_a_line
 _CELL_COUNTS, _POINTS_A_CELL = (3, 5, 8, 12, 16, 24), 50
 _HOPELESS = 8  # cells; if so many show nothing, more will not
 _FIRM = 1.5  # evidence that a border needs to stand as it is, and that cells need to replace weaker ones
-_LEAKY = 0.45  # cells that leak more have valleys only because k-means fits noise
+_WIDE = 1.3  # the share of a cell's links that go out, times √points; part of a plane figure has less
 _WIDE_CHANCE = 2.65  # lower than for the links' tree, which tries hundreds of joins
 _ROUND = 0.45  # a cell's second deviation over its first; an arc has less
 
@@ -61,10 +61,10 @@ def _cell_tree(patches: Patches, some: np.ndarray, cell: np.ndarray) -> PatchTre
     for join, (one, other) in enumerate(children):
         near, far = divmod(int(strength[under[one]][:, under[other]].argmax()), len(under[other]))
         pair = np.array([under[one][near], under[other][far]])
-        if leak[pair].max() < _LEAKY and members[pair].min() >= LEAST_POINTS:
+        if members[pair].min() >= LEAST_POINTS:
             sides = [patches.side(some[cell == each]) for each in pair]
             line = along_a_line(*sides)
-            wide = (leak[pair] * np.sqrt(members[pair])).max() > WIDE
+            wide = (leak[pair] * np.sqrt(members[pair])).max() > _WIDE
             if wide or (line.sparser() > SPARSER and all(_is_round(side.at) for side in sides)):
                 tree.evidence[join] = max(
                     line.valley(SHALLOW) - (_WIDE_CHANCE if wide else CHANCE), NO_BORDER
