@@ -6,6 +6,7 @@ They are never saved or pickled.
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -63,15 +64,16 @@ def draw_sample(rows: Rows, bmus: Tensor, hits: Tensor) -> Sample:
 
 def _pick(bmus: Tensor, rate: Tensor, weight: Tensor | None) -> Tensor:
     """The rows that are drawn, each with the chance of its weight times its BMU's rate."""
-    step, found = chunk_rows(1, cuda=rate.is_cuda, cached=True), []
+    step, found = chunk_rows(1, cuda=rate.is_cuda, cached=True), list[int]()
     rate = torch.cat([rate, rate.new_zeros(1)])  # for a row with no BMU
     for start in range(0, len(bmus), step):
         chance = rate[bmus[start : start + step]]
         if weight is not None:
             chance *= weight[start : start + step]
         spins = _spins(min(step, 1 << len(bmus).bit_length()), rate.device)
-        found.append((spins[: len(chance)] < chance).nonzero()[:, 0] + start)
-    return torch.cat(found)
+        # As a list: small tensors kept between the chunks' large ones would fragment the heap.
+        found += ((spins[: len(chance)] < chance).nonzero()[:, 0] + start).tolist()
+    return torch.from_numpy(np.array(found, np.int64)).to(rate.device)
 
 
 @lru_cache(maxsize=2)

@@ -13,7 +13,7 @@ from gsom.maps.cluster.valleys import Side, along_a_line, from_the_border
 
 NO_BORDER = -1.0  # the least evidence, so that one poor join cannot hide the borders below it
 CHANCE = 3.0  # the deepest valley that blobs and uniform clouds of 150 to 10,000 rows showed
-SHALLOW, _CLEAR, _DEEP = 0.9, 0.7, 0.25  # a valley's density, as a share of the peaks'
+SHALLOW, CLEAR, _DEEP = 0.9, 0.7, 0.25  # a valley's density, as a share of the peaks'
 LEAST_POINTS = 3
 _LEAKY = 0.6  # a side with more than this share of its links going out is no cluster, so not worth weighing
 _STRAY_LINKS = 0.2  # added to a cut, so that a few rows cannot prove a neck
@@ -47,7 +47,7 @@ def weighed_tree(patches: Patches) -> PatchTree:
                 # A valley beside a mixture of clusters shows only against the one that it faces.
                 line = along_a_line(*map(patches.side, _facing(tree, under, support, pair, patches)))
                 tree.evidence[node - size] = max(
-                    tree.evidence[node - size], line.valley(_CLEAR) - _NECK_CHANCE
+                    tree.evidence[node - size], line.valley(CLEAR) - _NECK_CHANCE
                 )
         support[node] = max(0, tree.evidence[node - size] + support[pair].sum())
         evenly = cut * (volume[node] / volume[pair]).sum() / 4

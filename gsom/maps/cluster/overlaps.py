@@ -6,19 +6,20 @@ cells, from k-means, show the valleys between them.
 
 import numpy as np
 
-from gsom.maps.cluster.borders import CHANCE, LEAST_POINTS, NO_BORDER, SHALLOW, SPARSER
+from gsom.maps.cluster.borders import CHANCE, CLEAR, LEAST_POINTS, NO_BORDER, SHALLOW, SPARSER
 from gsom.maps.cluster.graph import join_all
 from gsom.maps.cluster.patches import Patches, PatchTree
 from gsom.maps.cluster.points import group_means
 from gsom.maps.cluster.segments import k_means
 from gsom.maps.cluster.tree import supported
-from gsom.maps.cluster.valleys import along_a_line
+from gsom.maps.cluster.valleys import Side, along_a_line
 
 _CELL_COUNTS, _POINTS_A_CELL = (3, 5, 8, 12, 16, 24), 50
 _HOPELESS = 8  # cells; if so many show nothing, more will not
 _FIRM = 1.5  # evidence that a border needs to stand as it is, and that cells need to replace weaker ones
 _WIDE = 1.3  # the share of a cell's links that go out, times √points; part of a plane figure has less
 _WIDE_CHANCE = 2.65  # lower than for the links' tree, which tries hundreds of joins
+_FEW_DIMENSIONS = 9  # uniform clouds of up to 7 showed false valleys; sentence embeddings have over 14
 _ROUND = 0.45  # a cell's second deviation over its first; an arc has less
 
 
@@ -65,11 +66,19 @@ def _cell_tree(patches: Patches, some: np.ndarray, cell: np.ndarray) -> PatchTre
             sides = [patches.side(some[cell == each]) for each in pair]
             line = along_a_line(*sides)
             wide = (leak[pair] * np.sqrt(members[pair])).max() > _WIDE
-            if wide or (line.sparser() > SPARSER and all(_is_round(side.at) for side in sides)):
-                tree.evidence[join] = max(
-                    line.valley(SHALLOW) - (_WIDE_CHANCE if wide else CHANCE), NO_BORDER
-                )
+            sparser = line.sparser() > SPARSER
+            if wide or (sparser and all(_is_round(side.at) for side in sides)):
+                # In few dimensions, two cells of a uniform cloud narrow where they meet, which looks like a
+                # shallow valley although the points lie no farther apart.
+                depth = SHALLOW if sparser or _dimensions(sides) > _FEW_DIMENSIONS else CLEAR
+                tree.evidence[join] = max(line.valley(depth) - (_WIDE_CHANCE if wide else CHANCE), NO_BORDER)
     return tree
+
+
+def _dimensions(sides: list[Side]) -> float:
+    """How many directions the points spread in: the participation ratio of their variances."""
+    scatter = np.atleast_2d(np.cov(np.concatenate([side.at - side.at.mean(0) for side in sides]).T))
+    return float(scatter.trace() ** 2 / (np.square(scatter).sum() + 1e-300))
 
 
 def _is_round(at: np.ndarray) -> bool:

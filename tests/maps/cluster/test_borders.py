@@ -1,6 +1,7 @@
 """Data on which one rule for weighing borders decides the answer."""
 
 import numpy as np
+import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import gsom
@@ -50,3 +51,9 @@ def test_no_time_goes_on_valleys_between_sides_whose_links_mostly_go_out(monkeyp
     monkeypatch.setattr(borders, "along_a_line", lambda *sides: weighed.append(sides) or line(*sides))
     assert not gsom.SOM().fit(np.random.default_rng(0).normal(size=(1500, 48))).clusters().any()
     assert len(weighed) < 50  # of about 500 joins
+
+
+@pytest.mark.parametrize(("rows", "features"), [(9000, 3), (5000, 4), (8000, 6)])
+def test_a_large_uniform_cloud_of_a_few_dimensions_is_one_cluster(rows, features):
+    som = gsom.SOM().fit(np.random.default_rng(0).random((rows, features)))
+    assert som.clusters().max() == 0
