@@ -197,5 +197,6 @@ def test_a_pipe_is_answered_at_once_saved_while_idle_and_saved_on_ctrl_c(tmp_pat
         assert send("1.6,2\n1.7,").startswith("3,0,")
         process.send_signal(signal.SIGINT)
         process.send_signal(signal.SIGTERM)  # a second signal must not cost the state
-        assert process.wait(30) == 130, process.stderr.read()
+        # Either may be handled first, since they can reach different threads. A kill would be negative.
+        assert process.wait(30) in (130, 143), process.stderr.read()
     assert gsom.load(state).n_rows_seen_ == 2
