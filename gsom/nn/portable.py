@@ -84,7 +84,9 @@ def _sinh(values: Tensor) -> Tensor:
 
 
 def is_exporting() -> bool:
-    return torch.compiler.is_exporting() or torch.jit.is_tracing()
+    # torch 2.11 takes `is_exporting()` for true under `torch.compile` too; the flag behind it is right.
+    flag = getattr(torch.compiler, "_is_exporting_flag", True)
+    return (flag and torch.compiler.is_exporting()) or torch.jit.is_tracing()
 
 
 def as_exported(outputs: _Outputs) -> _Outputs:
