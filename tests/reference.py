@@ -59,4 +59,5 @@ def metric_of(name="euclidean", stretch=None, centre=None, unit_length=False):
     """A `Metric` for any number of features, from the factors on their differences."""
     one = torch.ones(1, dtype=torch.float64)
     spread = one if stretch is None else 1 / stretch.double()
-    return Metric(name, 0 * one if centre is None else centre.double(), spread, one, unit_length)
+    vectors = torch.broadcast_tensors(0 * one if centre is None else centre.double(), spread, one)
+    return Metric(name, *(vector.clone() for vector in vectors), unit_length)

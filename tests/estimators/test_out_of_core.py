@@ -96,6 +96,7 @@ def test_short_memory_sends_results_to_disk_and_changes_no_bit(monkeypatch, devi
     spilled = []
     monkeypatch.setattr(rows_module, "free_bytes", lambda device: 2**20)
     monkeypatch.setattr(rows_module, "_ALWAYS_IN_MEMORY", 0)
+    monkeypatch.setattr(rows_module, "fits", lambda table, device: False)
     monkeypatch.setattr(rows_module, "on_disk", lambda *what: spilled.append(what) or memory.on_disk(*what))
     short = SOM((5, 5), epochs=3, genetic=False, device=device).fit(rows)
     np.testing.assert_array_equal(short.weights_, som.weights_)

@@ -17,7 +17,8 @@ def summary(model):
 
 @pytest.mark.parametrize("init", [None, [[0.0]]])
 def test_the_worked_example(init, backend_device):
-    model = published(1, 2.0, possibilistic=True, init=init).partial_fit([[1]] if init else [[0], [1]])
+    model = published(1, 2.0, possibilistic=True, init=init, device=backend_device)
+    model.partial_fit([[1]] if init else [[0], [1]])
     np.testing.assert_allclose(summary(model), [[1.25, 0.2, 0.96]])
     np.testing.assert_allclose(summary(model.partial_fit([[2]])), [[1.302245, 0.272214, 1.046257]], atol=1e-6)
 
