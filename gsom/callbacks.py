@@ -105,6 +105,24 @@ class Resumable(Listener, ABC):
         """The run is complete."""
 
 
+class Checkpoints(Resumable):
+    """All of a run's `Resumable` listeners as one. Each saves, and the first that holds a state gives it."""
+
+    def __init__(self, listeners: Iterable[Listener]) -> None:
+        self._each = [listener for listener in listeners if isinstance(listener, Resumable)]
+
+    def __bool__(self) -> bool:
+        return bool(self._each)
+
+    def open(self, identity: dict[str, str], writing: bool) -> dict[str, Any] | None:
+        states = [each.open(identity, writing) for each in self._each]
+        return next((state for state in states if state is not None), None)
+
+    def close(self) -> None:
+        for each in self._each:
+            each.close()
+
+
 @contextmanager
 def listening(
     listeners: Iterable[Listener], steps: int | None, settings: Mapping[str, object]

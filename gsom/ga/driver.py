@@ -7,7 +7,7 @@ from numbers import Integral
 import torch
 from torch import Generator, Tensor
 
-from gsom.callbacks import Listener, Resumable, listening
+from gsom.callbacks import Checkpoints, Listener, listening
 from gsom.devices import DeviceLike, Seed, make_generator, resolve_device
 from gsom.errors import InputError, SettingError, require_count
 from gsom.ga.breeder import Breeder
@@ -161,14 +161,13 @@ def evolve(
 
     settings = {"encoding": encoding, "searches": searches, "objectives": objectives, "islands": ring}
     settings |= {**vars(plan), "population": population, "constraint": constraint is not None}
-    checkpoint = next((each for each in listeners if isinstance(each, Resumable)), None)
-    if checkpoint is not None:
+    if checkpoints := Checkpoints(listeners):
         start = {
             "initial": given,
             "random_state": random_state if isinstance(random_state, Integral) else None,
         }
         state = (
-            open_checkpoint(checkpoint, settings | start | {"device": device.type}, score, device) or state
+            open_checkpoint(checkpoints, settings | start | {"device": device.type}, score, device) or state
         )
     seed = int(state["seed"]) if state else generator.initial_seed() % 2**63
     done, most = len(state["best"]) if state else 0, stopping.last_generation
@@ -181,8 +180,7 @@ def evolve(
             search.begin(_first_pool(encoding, (*searches, population), given, generator.manual_seed(seed)))
         reason = search.run(stopping)
     result = make_result(search.state(), search.population, encoding, reason)
-    if checkpoint is not None:
-        checkpoint.close()
+    checkpoints.close()
     return result
 
 

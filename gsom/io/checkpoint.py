@@ -16,7 +16,8 @@ class Checkpoint(Resumable):
     """Keeps the state of a map's fit or of a `gsom.ga.evolve` search in a file.
 
     If the file is there at the start, the run goes on from it, to the result of an unbroken run. That of a
-    run with other settings or data is refused. Writing takes at most a tenth of the run's time.
+    run with other settings or data is refused. Writing takes at most a tenth of the run's time. Of several
+    in one run, each saves, and the run goes on from the first whose file is there.
 
     Args:
         path: The file. It is replaced in one step, so a kill leaves it whole.

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from gsom.callbacks import Listener
+from gsom.callbacks import Checkpoints, Listener
 from gsom.errors import ModelFileError, SettingError
-from gsom.io.checkpoint import Checkpoint
 from gsom.io.model_file import digest
 from gsom.maps.rows import Rows
 from gsom.maps.train.history import Saved
@@ -18,14 +17,14 @@ _ROWS_THAT_IDENTIFY = 4096
 def resuming(
     listeners: Sequence[Listener], settings: dict[str, Any], rows: Rows, seed: int
 ) -> Iterator[Saved]:
-    """Yield where to start, the same on every rank, and close the checkpoint if the block ends well."""
+    """Yield where to start, the same on every rank, and close the checkpoints if the block ends well."""
     group, saved = rows.group, Saved(seed)
-    checkpoint = next((each for each in listeners if isinstance(each, Checkpoint)), None)
+    checkpoints = Checkpoints(listeners)
     step = -(-len(rows) // _ROWS_THAT_IDENTIFY)
     if not group.alone:
         _require_same("settings", group.all_gather_json(digest({**settings, "random_state": None})))
-        _require_same("checkpoints", group.all_gather_json(checkpoint is None))
-    if checkpoint is not None:
+        _require_same("checkpoints", group.all_gather_json(bool(checkpoints)))
+    if checkpoints:
         shard = digest(
             [len(rows), rows.table[::step].double(), rows.weight is not None and rows.weight[::step]]
         )
@@ -36,16 +35,15 @@ def resuming(
             "device": rows.device.type,
         }
         with group.together():
-            state = checkpoint.open(identity, writing=group.rank == 0)
+            state = checkpoints.open(identity, writing=group.rank == 0)
             try:
                 saved = saved if state is None else Saved(**state)
             except TypeError as error:
-                raise ModelFileError(f"{checkpoint.path} is not a gsom checkpoint: {error}") from error
+                raise ModelFileError(f"the checkpoint cannot be resumed: {error}") from error
         _require_same("checkpoints", group.all_gather_json(len(saved.history)))
     saved.seed = group.all_gather_json(saved.seed)[0]
     yield saved
-    if checkpoint is not None:
-        checkpoint.close()
+    checkpoints.close()
 
 
 def _require_same(what: str, answers: list[Any]) -> None:

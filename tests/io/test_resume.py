@@ -13,7 +13,7 @@ from reference import blobs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gsom
-from gsom import SOM, Checkpoint, GsomError, cli
+from gsom import SOM, Checkpoint, GsomError, cli, ga
 from gsom.io import checkpoint as checkpoint_module
 
 X = blobs(2500, 3)
@@ -134,3 +134,21 @@ def test_a_full_disk_leaves_the_previous_model_whole(monkeypatch, capsys):
     assert "No space left" in capsys.readouterr().err
     assert Path("m.gsom").read_bytes() == before
     assert sorted(path.name for path in Path().iterdir()) == ["m.gsom", "x.npy"]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda listeners: SOM((6, 6), epochs=9).fit(X, listeners=listeners).weights_,
+        lambda listeners: ga.evolve(ga.count_ones, ga.Bits(99), generations=9, listeners=listeners).best,
+    ],
+    ids=["map", "search"],
+)
+def test_each_of_two_checkpoints_saves_and_can_stand_in_for_the_other(run):
+    both = [Checkpoint("near"), Checkpoint("far")]
+    with pytest.raises(KeyboardInterrupt):
+        run([*both, Interrupt(6)])
+    Path("near").unlink()
+    # A run that started afresh would be stopped again.
+    np.testing.assert_array_equal(run([*both, Interrupt(6)]), run([]))
+    assert not any(Path().iterdir())
