@@ -25,7 +25,7 @@ def labels_and_mask(y: Values | None, rows: int, owner: object) -> tuple[np.ndar
     if (isna := getattr(y, "isna", None)) is not None:
         missing = np.asarray(isna())
     elif labels.dtype == object:
-        missing = np.frompyfunc(_is_missing, 1, 1)(labels).astype(bool)
+        missing = np.fromiter(map(_is_missing, labels.flat), bool, labels.size).reshape(labels.shape)
     else:
         missing = labels != labels
     return labels, ~(missing | np.ma.getmask(y) if np.ma.isMaskedArray(y) else missing)
