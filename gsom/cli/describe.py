@@ -39,7 +39,6 @@ def describe(
 ) -> None:
     """Say what each cluster is like, in any of a table's columns."""
     from gsom.workflows.describe import Request, describe_table
-    from gsom.workflows.summary import save_with_summary
 
     request = Request(
         clusters, min_size, by, outcome, transitions, sample_weight, dict(map(_name, name or ())), keep_names
@@ -50,7 +49,7 @@ def describe(
     model = options.open_model(model_file, device)
     lines = describe_table(model, table, request, out, plot)
     if request.renames:
-        save_with_summary(model, model_file)
+        model.save(model_file)
     say_notes(table)
     for line in lines:
         say(line)

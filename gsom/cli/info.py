@@ -8,7 +8,10 @@ def info(
     model_file: options.Model, clusters: options.Clusters = None, min_size: options.MinSize = None
 ) -> None:
     """Describe a model and its clusters."""
-    from gsom.workflows.summary import saved_summary, summary
+    from gsom.io.summaries import saved_summary
 
-    saved = None if clusters or min_size else saved_summary(model_file)
-    say_facts(saved or summary(options.open_model(model_file, "auto"), clusters, min_size))
+    if (found := saved_summary(model_file, clusters, min_size)) is None:
+        from gsom.views.facts import summary
+
+        found = summary(options.open_model(model_file, "auto"), clusters, min_size)
+    say_facts(found)

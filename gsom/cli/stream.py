@@ -151,6 +151,7 @@ def _say_start(session: "TableStream") -> None:
 def _say_end(session: "TableStream", log_dir: Path | None) -> None:
     from gsom.estimators.evolving import EvolvingFuzzyKohonen
 
+    say_notes(session.table, error=True)
     skipped, model = session.skipped, session.model
     facts = {
         "Learned": f"{session.answered - session.held:,} rows"

@@ -181,7 +181,6 @@ def train_and_save(
     from gsom.views.tensorboard import TensorBoard
     from gsom.workflows import train
     from gsom.workflows.describe import describe_table
-    from gsom.workflows.summary import save_with_summary
 
     rows = train.training_rows(table, choices, plan)
     say_table(table, rows)
@@ -195,7 +194,7 @@ def train_and_save(
     except GsomError as error:
         raise SettingError(f"{error}. The map is saved in {out}, for gsom describe") from error
     finally:
-        save_with_summary(model, out)
+        model.save(out)
     say_notes(table)
     said = ("Model", "Features", "Left out", "ID")
     summary = {name: fact for name, fact in facts(model).items() if name not in said}

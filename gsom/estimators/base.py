@@ -17,7 +17,10 @@ from gsom.errors import ModelFileError
 from gsom.features.encoder import Encoder, plain_encoder
 from gsom.grid import CPU
 from gsom.io.model_file import read_model, write_model
+from gsom.io.summaries import summary_name
+from gsom.maps.cluster.clustering import cuts_given_out
 from gsom.maps.genetic.settings import Genetics
+from gsom.views.facts import setting_facts, summary
 
 # These say how one machine runs a model. A file must not pick the device or the folder that others write to.
 _LOCAL_SETTINGS = ("device", "distributed", "log_dir", "verbose")
@@ -63,7 +66,18 @@ class Estimator(BaseEstimator):
             path: The file to write.
         """
         check_is_fitted(self)
-        write_model(path, self.to_tree())
+        tree = self.to_tree()
+        write_model(path, {**tree, "summary": self._summaries(tree)})
+
+    def _summaries(self, tree: dict[str, Any]) -> dict[str, dict[str, str]]:
+        """What `gsom info` would say of the loaded `tree`, for each set of clusters that it holds."""
+        som = getattr(self, "som_", self)
+        cuts = cuts_given_out(som.map_) if hasattr(som, "map_") else [(0, 0.0)]
+        as_loaded = {"Model": tree["kind"]} | setting_facts(from_tree({**tree, "state": None}))
+        return {
+            summary_name(count, least): summary(self, count or None, least or None) | as_loaded
+            for count, least in sorted(cuts)
+        }
 
     def _state(self) -> dict[str, Any]:
         raise TypeError(f"{type(self).__name__} cannot be saved")

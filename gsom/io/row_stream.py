@@ -4,7 +4,7 @@ import csv
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ from gsom.io.bookmarks import Bookmark
 from gsom.io.columns import rows_to_answer
 from gsom.io.layout import Layout, TextFormat
 from gsom.io.lines import arriving_lines
-from gsom.io.table import Table
+from gsom.io.table import TOTALS_NOTE, Table
 from gsom.io.tables import open_table, require_text
 
 _HEAD_LINES = 200
+_SHEET_LINES = 2**20  # no spreadsheet has more
 _PAUSES = 10  # about two seconds
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _BINARY_SUFFIXES = (".npy", ".parquet", ".pq", ".npz", ".zip", ".bz2", ".xz", ".gsom", *workbooks.SUFFIXES)
@@ -124,20 +125,54 @@ class LineTable(Table):
         # Files use semicolons because the comma is taken.
         self.decimal = found.decimal or ("," if found.separator == ";" else None)
         self.notes += found.notes()
-        self.encoding = text_format.encoding
+        self.encoding, self._format = text_format.encoding, text_format
 
     def batches(self, wanted: Wanted, start: Bookmark) -> Iterator[Batch]:
         parsers = [cell_parser(self.sample[place], self.decimal) for place in wanted.features]
         points = all((decimal_mark(self.sample[place]) or self.decimal) != "," for place in wanted.features)
         above = self._head[: self._layout.first]
         bookmark, passed = start if start.lines else start.after(len(above), _content(above)), 0
-        for lines in chain([self._head], self._arrivals):
+        arrivals = chain([self._head], self._arrivals)
+        # A pipe's last line is known only after it has been answered.
+        for lines in self._without_totals(arrivals, wanted, parsers) if self.is_file else arrivals:
             for part in _slices(max(bookmark.lines - passed, 0), len(lines), passed) if lines else [slice(0)]:
                 some, first = lines[part], bookmark.lines + 1
                 found = self._all_at_once(some, first, wanted) if points else None
                 bookmark = bookmark.after(len(some), _content(some))
                 yield Batch(*(found or self._one_by_one(some, first, wanted, parsers)), bookmark)
             passed += len(lines)
+
+    def _without_totals(
+        self, arrivals: Iterable[list[str]], wanted: Wanted, parsers: list[Callable[[str], float]]
+    ) -> Iterator[list[str]]:
+        """The lines of a file, up to a last row of totals. A resumed run then finds rows added above it."""
+        before, count = list[str](), 0
+        for lines, following in pairwise(chain(arrivals, [None])):
+            assert lines is not None
+            count += len(lines)
+            if following is None and count <= _SHEET_LINES:
+                last = max((n for n, line in enumerate(lines) if line.strip(' \t,;|"')), default=0)
+                tail = (before + lines[: last + 1])[-_HEAD_LINES:]
+                if self._is_totals(tail, wanted, parsers):
+                    self.notes.append(TOTALS_NOTE)
+                    lines = lines[:last]
+            yield (before := lines)
+
+    def _is_totals(self, tail: list[str], wanted: Wanted, parsers: list[Callable[[str], float]]) -> bool:
+        """Whether the last of the file's last lines is a row that `Table.read` would leave out."""
+        above, last = (
+            np.abs(self._one_by_one(part, 0, wanted, parsers)[0]) for part in (tail[:-1], tail[-1:])
+        )
+        # Only a row that stands out is worth reading the file again for.
+        if not (last > np.fmax.reduce(above, 0, initial=0)).any():
+            return False
+        try:
+            whole = open_table(self.path, self._format)
+            return whole.ends_in_totals(
+                wanted.features, whole.columns(wanted.features, keep_empty_rows=False)
+            )
+        except InputError:
+            return False
 
     def _all_at_once(
         self, lines: list[str], first: int, wanted: Wanted

@@ -12,6 +12,8 @@ from gsom.features.columns import CellError, Column, text_column, unnamed
 from gsom.features.kinds import typed
 from gsom.features.roles import ends_in_totals, identifies_rows
 
+TOTALS_NOTE = "The last row holds the column totals, and was left out"
+
 
 class Table:
     """A file of columns. One without names of its own (`named` is False) has column1, column2, ...
@@ -66,10 +68,14 @@ class Table:
         columns = self.columns(places, as_text, keep_empty_rows=keep_empty_rows)
         if not len(columns[0]):
             raise InputError(f"{self.path} has no rows")
-        if self.by_hand and ends_in_totals(columns, [self.heads[place] for place in places], self.decimal):
-            self.notes.append("The last row holds the column totals, and was left out")
+        if self.ends_in_totals(places, columns):
+            self.notes.append(TOTALS_NOTE)
             return [column.head(len(column) - 1) for column in columns]
         return columns
+
+    def ends_in_totals(self, places: Sequence[int], columns: Sequence[Column]) -> bool:
+        """Whether the last row of the `columns` at `places` holds their totals."""
+        return self.by_hand and ends_in_totals(columns, [self.heads[place] for place in places], self.decimal)
 
     def where(self, row: int) -> str:
         """Where a row of the last `columns` is, in words."""

@@ -43,6 +43,12 @@ def facts(model: Any) -> dict[str, str]:
     return found
 
 
+def summary(model: Any, n_clusters: int | None = None, min_size: float | None = None) -> dict[str, str]:
+    """All that `gsom info` says: the features, settings, quality and clusters."""
+    found = facts(model) | setting_facts(model) | training_facts(model)
+    return found | count_facts(model, "--clusters 5", min_size) | cluster_facts(model, n_clusters, min_size)
+
+
 def grid_text(som: Any) -> str:
     grid = som.grid_
     return f"{grid.rows} x {grid.cols} {grid.topology}{' torus' * grid.toroidal}"

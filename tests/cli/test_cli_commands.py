@@ -16,6 +16,7 @@ from sklearn.datasets import load_iris
 import gsom
 from gsom.cli import run
 from gsom.io import sql, table_output
+from gsom.io.model_file import write_model
 
 FEATURES = ["sepal", "width", "petal", "tip"]
 MIXED = "train iris.csv --out m.gsom --shape 4x6 --no-log"
@@ -205,6 +206,15 @@ def test_a_row_of_totals_is_not_trained_on(gsom_says, iris):
     assert gsom.load("m.gsom").weights_.max() < 10
 
 
+@pytest.mark.parametrize(("factor", "answers"), [(1, 150), (3, 151)])
+def test_a_stream_leaves_out_a_files_totals_but_not_a_wild_last_row(gsom_says, iris, factor, answers):
+    iris[FEATURES].to_csv("plain.csv", index=False)
+    with Path("plain.csv").open("a") as file:
+        file.write(",".join(f"{factor * total:.1f}" for total in iris[FEATURES].sum()) + "\n")
+    gsom_says("stream plain.csv --out answers.csv")
+    assert len(pd.read_csv("answers.csv")) == answers
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -266,10 +276,18 @@ def test_a_small_job_waits_for_no_compiler_and_info_for_no_torch(gsom_says, monk
     assert "numba" not in in_a_new_process(f"{train} first.gsom")[1]
     gsom_says(f"{train} compiled.gsom")
     np.testing.assert_array_equal(gsom.load("first.gsom").weights_, gsom.load("compiled.gsom").weights_)
-    said, imported = in_a_new_process("info first.gsom")
+    assert "torch" not in in_a_new_process("info first.gsom")[1]
+
+
+@pytest.mark.parametrize("flags", ["", "--clusters 4 --min-size 3"])
+def test_info_on_a_model_saved_from_python_needs_no_torch_and_says_what_loading_would(gsom_says, iris, flags):
+    som = gsom.SOM((5, 5), device="cpu").fit(iris[FEATURES])
+    som.name_clusters({1: "second"}, 4, 3).save("m.gsom")
+    said, imported = in_a_new_process(f"info m.gsom {flags}")
     assert "torch" not in imported
-    gsom.load("first.gsom").save("plain.gsom")
-    assert said == gsom_says("info plain.gsom")
+    assert ("second" in said) == bool(flags)
+    write_model("bare.gsom", som.to_tree())
+    assert said == gsom_says(f"info bare.gsom {flags}")
 
 
 def test_help_imports_nothing_slow():

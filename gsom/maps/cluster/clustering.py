@@ -68,6 +68,11 @@ def clusters(fitted: FittedMap, n_clusters: int | None = None, min_size: float |
     return known[key].copy()
 
 
+def cuts_given_out(fitted: FittedMap) -> list[tuple[int, float]]:
+    """The `n_clusters` and `min_size` of each partition so far, with 0 for None."""
+    return list(_clustering(fitted).partitions)
+
+
 def clusters_to_tree(fitted: FittedMap) -> dict[str, Any]:
     """The clusters for the model file. They are found now, if nobody has asked for them yet."""
     clusters(fitted)
