@@ -21,10 +21,13 @@ class Allowance:
         """For a process that does one job. One that does many gains more from kernels at once."""
         self.seconds = _SECONDS_TO_LOAD
 
+    def withdraw(self) -> None:
+        self.seconds = 0.0
+
     def covers(self, size: int | None) -> bool:
         """Whether a call of this `Check.size` takes the definition. Once one does not, no later one does."""
         if size is None or size > _LARGEST_SMALL_CALL:
-            self.seconds = 0.0
+            self.withdraw()
         return self.seconds > 0
 
     def spend_on(self, definition: Callable[..., Any], *arguments: Any) -> Any:

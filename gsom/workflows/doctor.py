@@ -16,6 +16,7 @@ from gsom.devices import card_of, first_line, why_unusable
 from gsom.grid import CPU
 from gsom.kernels.cache import checks_folder, numba_folder
 from gsom.kernels.diagnosis import diagnose
+from gsom.kernels.postponing import allowance
 
 _LIBRARIES = ("numpy", "numba", "llvmlite", "triton", "scikit-learn")
 _VARIABLES = ("GSOM_", "NUMBA_", "TRITON_INTERPRET", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
@@ -83,6 +84,7 @@ def _describe(device: torch.device) -> str:
 
 def _trial(device: torch.device) -> Iterator[Finding]:
     """Fit a small map, time it warm, and hold its answers against SciPy's float64 distances."""
+    allowance.withdraw()  # or so small a job would not use the kernels
     rows = np.random.default_rng(0).normal(size=(_ROWS, _FEATURES)).astype(np.float32)
     som = gsom.SOM((_SIDE, _SIDE), device=device).fit(rows)
     table = cdist(rows, som.weights_)

@@ -125,6 +125,14 @@ def test_doctor_passes_every_family_on_every_device(new_process, cuda, monkeypat
     assert said.count("answers   equal to float64") == said.count("rows a second") == 2
 
 
+def test_doctor_times_the_kernels_and_not_their_definitions(monkeypatch):
+    monkeypatch.setattr(diagnosis, "FAMILIES", ("search",))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(allowance, "seconds", 60.0)
+    monkeypatch.setattr(allowance, "spend_on", lambda *_: pytest.fail("a definition was timed"))
+    assert run(["doctor"]) == 0
+
+
 @pytest.mark.filterwarnings("ignore:gsom cannot use its")
 @pytest.mark.parametrize(
     ("fault", "status", "words"), [(off_by_one_in_float64, 1, "disagrees"), (refuse, 0, "no compiler")]
