@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from types import FunctionType
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +16,6 @@ from gsom.errors import SettingError, require_count
 
 DeviceLike = str | torch.device
 Seed = int | np.random.RandomState | None
-
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
 
 
 class Card(NamedTuple):
@@ -111,11 +108,13 @@ def card_of(gpu: torch.device) -> Card:
     return Card(found.name, f"{found.major}.{found.minor}", found.multi_processor_count)
 
 
-def ignoring_default_device(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+def ignoring_default_device[**Arguments, Value](
+    function: Callable[Arguments, Value],
+) -> Callable[Arguments, Value]:
     """Decorates a way into gsom, inside which a tensor made with no device must be on the CPU."""
 
     @wraps(function)
-    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Value:
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
         if not torch._C._is_torch_function_mode_enabled() or torch.get_default_device().type == "cpu":
             return function(*arguments, **options)
         # A default device is a torch function mode. Setting it to the CPU would make `as_tensor` copy there.
@@ -138,7 +137,7 @@ def shield_methods(kind: type) -> None:
             setattr(kind, name, member.getter(ignoring_default_device(member.fget)))
 
 
-def moved(value: _Value, device: torch.device) -> _Value:
+def moved[Value](value: Value, device: torch.device) -> Value:
     """`value` with every tensor in it on `device`, through containers and gsom's own objects.
 
     What holds no tensor that must move is given back itself, not copied.

@@ -29,13 +29,13 @@ class ProcessGroup:
     wires: tuple[torch.device, ...] = ()
 
     @classmethod
-    def join(cls, device: torch.device) -> "ProcessGroup":
+    def join(cls, device: torch.device) -> ProcessGroup:
         """The default process group. If there is none yet, it is made from the variables of `torchrun`."""
         if not dist.is_initialized():
             if "WORLD_SIZE" not in os.environ:
                 raise SettingError("distributed=True needs torchrun, or a process group that is initialised")
             _start_group(device.type == "cuda" and dist.is_nccl_available())
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
         backends = dict(pair.split(":") for pair in dist.get_backend_config().split(","))
         wires = [torch.device("cpu")] if "cpu" in backends else []
         if device.type == "cuda" and (backends.get("cuda") == "nccl" or not wires):

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
-from typing_extensions import TypeVar
 
 
 class Frame(Protocol):
@@ -35,6 +34,8 @@ class Sparse(Protocol):
 # Results are tensors where the rows were a tensor, and NumPy arrays for all else.
 Array = TypeVar("Array", np.ndarray, Tensor, default=np.ndarray)
 # `Iterable` would say this more shortly, but a tensor is one too, and its results would then lose their type.
-Batches: TypeAlias = Sequence[Any] | Iterator[Any] | DataLoader[Any] | IterableDataset[Any]
-Data: TypeAlias = Array | Frame | Field | Sparse | Mapping[str, Any] | Batches | str | os.PathLike[str]
-Values: TypeAlias = ArrayLike | Tensor
+type Batches = Sequence[Any] | Iterator[Any] | DataLoader[Any] | IterableDataset[Any]
+type Data[Kind: (np.ndarray, Tensor) = np.ndarray] = (
+    Kind | Frame | Field | Sparse | Mapping[str, Any] | Batches | str | os.PathLike[str]
+)
+type Values = ArrayLike | Tensor

@@ -14,8 +14,8 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 def run(*arguments: str, extras: str = "", folder: Path = ROOT) -> None:
     """Install the project with `extras` unless that is done, then exit with what `python ARGUMENTS` gives."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"gsom needs Python 3.11 or later, and this is {sys.version.split()[0]}")
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit(f"gsom needs Python 3.14 or later, and this is {sys.version.split()[0]}")
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
     receipt = VENV / f"gsom-{extras or 'base'}.installed"
     if not (PYTHON.exists() and receipt.exists() and receipt.read_text() == wanted):

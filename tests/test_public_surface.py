@@ -25,7 +25,7 @@ def public(module):
 
 
 def methods(kind):
-    for name, method in inspect.getmembers(kind, inspect.isroutine):
+    for name, method in inspect.getmembers(kind, callable):
         ours = (getattr(method, "__module__", None) or "").startswith("gsom")
         if ours and not name.startswith("_"):
             yield name, method

@@ -41,7 +41,7 @@ def say_facts(facts: Mapping[str, str], *, error: bool = False) -> None:
         say(f"{name + ':':<10} {fact}", error=error)
 
 
-def say_table(table: "Table", rows: "Rows", *, error: bool = False) -> None:
+def say_table(table: Table, rows: Rows, *, error: bool = False) -> None:
     """What was read, which columns are used, and which are not."""
     from gsom.features.columns import listed
     from gsom.features.encoder import reasons
@@ -66,7 +66,7 @@ def say_table(table: "Table", rows: "Rows", *, error: bool = False) -> None:
     say_notes(table, error=error)
 
 
-def say_notes(table: "Table", *, error: bool = False) -> None:
+def say_notes(table: Table, *, error: bool = False) -> None:
     for note in dict.fromkeys(table.notes):
         say_facts({"Note": note}, error=error)
     table.notes.clear()

@@ -39,7 +39,7 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet. [
 def open_data(
     path: Path, separator: str | None, decimal: str | None, header: bool | None, skip: int, encoding: str,
     sheet: str | None = None, *, as_stream: bool = False,
-) -> "Table":  # fmt: skip
+) -> Table:  # fmt: skip
     from gsom.io.layout import TextFormat
     from gsom.io.row_stream import open_stream
     from gsom.io.tables import open_table
@@ -71,6 +71,6 @@ def require_output(out: Path, *inputs: Path) -> None:
     require_writable(out)
 
 
-def column_names(lists: list[str] | None, table: "Table") -> list[str]:
+def column_names(lists: list[str] | None, table: Table) -> list[str]:
     """Each item is one column, if there is one of that name, or else several between commas."""
     return [name for item in lists or () for name in ([item] if item in table.names else item.split(","))]

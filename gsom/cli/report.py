@@ -67,7 +67,7 @@ def explore(
     say_facts({"Saved": f"{out}. It holds the table's rows: to share none, use gsom report"})
 
 
-def _write(out: Path, model: Any, table: "Table", **plan: Any) -> None:
+def _write(out: Path, model: Any, table: Table, **plan: Any) -> None:
     from gsom.estimators.files import rows_for
     from gsom.workflows.report import PagePlan, write_page
 

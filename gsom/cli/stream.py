@@ -127,7 +127,7 @@ def stream(
         raise Exit(128 + signals[0])
 
 
-def _say_start(session: "TableStream") -> None:
+def _say_start(session: TableStream) -> None:
     from gsom.io.columns import listed
 
     columns = session.columns
@@ -148,7 +148,7 @@ def _say_start(session: "TableStream") -> None:
     say_notes(session.table, error=True)
 
 
-def _say_end(session: "TableStream", log_dir: Path | None) -> None:
+def _say_end(session: TableStream, log_dir: Path | None) -> None:
     from gsom.estimators.evolving import EvolvingFuzzyKohonen
 
     say_notes(session.table, error=True)

@@ -173,8 +173,8 @@ def train(
 
 
 def train_and_save(
-    table: "Table", choices: "Choices", plan: "Plan", out: Path, log_dir: Path | None,
-    listeners: Sequence["Listener"] = (), segments: "Request | None" = None,
+    table: Table, choices: Choices, plan: Plan, out: Path, log_dir: Path | None,
+    listeners: Sequence[Listener] = (), segments: Request | None = None,
 ) -> Any:  # fmt: skip
     from gsom.views.facts import count_facts, facts, training_facts
     from gsom.views.progress import ProgressBar
@@ -215,7 +215,7 @@ def train_and_save(
     return model
 
 
-def _cut_flags(segments: "Request") -> str:
+def _cut_flags(segments: Request) -> str:
     asked = {"--clusters": segments.n_clusters, "--min-size": segments.min_size}
     return " ".join(f"{flag} {number}" for flag, number in asked.items() if number)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from sklearn.base import OutlierMixin
 from sklearn.exceptions import NotFittedError
@@ -31,7 +32,7 @@ from gsom.types import Array, Data, Values
 _EXPECTED_STREAM = 400  # rows that a stream's shape is chosen for: a 10 x 10 map
 
 
-class Alarms(NamedTuple, Generic[Array]):
+class Alarms[Array: (np.ndarray, Tensor) = np.ndarray](NamedTuple):
     """What `SOMAnomalyDetector.follow` says of each row, before it learns it.
 
     Attributes:

@@ -139,7 +139,7 @@ class FuzzyEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterM
             raise SettingError("init must have the columns of X, in the same order")
         try:
             centres = check_array(init, dtype=np.float64, order="C", copy=True)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise SettingError("init must be a (centres, features) table of finite numbers") from None
         if centres.shape[1] != self.n_features_in_:
             raise SettingError(f"init has {centres.shape[1]} features, but X has {self.n_features_in_}")

@@ -1,6 +1,6 @@
 """What the classifier, the regressor and the detector share: a fitted map in `som_`."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,8 +12,6 @@ from gsom.estimators.som import SOM
 from gsom.maps.fitted import FittedMap
 from gsom.maps.train.driver import Fit
 from gsom.maps.train.settings import settings_of
-
-_Model = TypeVar("_Model")
 
 
 class MapHolder(MapEstimator):
@@ -49,7 +47,7 @@ class MapHolder(MapEstimator):
             raise InputError(f"it holds no map of {self.encoder_.width} features")
 
 
-def _twin(model: _Model) -> _Model:
+def _twin[Model](model: Model) -> Model:
     """A shallow copy. `copy.copy` would go by the pickled state, for which a map first finds its clusters."""
     twin = object.__new__(type(model))
     vars(twin).update(vars(model))

@@ -125,7 +125,7 @@ class GeneticSearchCV(BaseSearchCV):
                 return [math.nan] * len(candidates)
 
         def fitness(quantiles: torch.Tensor) -> torch.Tensor:
-            candidates = [tuple(map(_code, space.values(), row)) for row in quantiles.tolist()]
+            candidates = [tuple(map(_code, space.values(), row, strict=True)) for row in quantiles.tolist()]
             if new := [candidate for candidate in dict.fromkeys(candidates) if candidate not in scores]:
                 scores.update(zip(new, evaluate(new), strict=True))
             return torch.tensor(

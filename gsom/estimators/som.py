@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, Unpack, cast
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from gsom.nn.layer import SOMLayer
 
 
-class Matches(NamedTuple, Generic[Array]):
+class Matches[Array: (np.ndarray, Tensor) = np.ndarray](NamedTuple):
     """Three `(rows,)` arrays. A row with nothing to compare has -1, NaN and -1.
 
     Attributes:

@@ -91,7 +91,7 @@ class Column:
         """
         return replace(self, values=self.values[rows], block=None, fault=None)
 
-    def head(self, rows: int) -> "Column":
+    def head(self, rows: int) -> Column:
         """The first rows, with only the levels that they have.
 
         Args:
@@ -103,7 +103,7 @@ class Column:
         used, places = np.unique(column.values, return_inverse=True)
         return coded_column(self.name, places, [self.show(place) for place in used], self.kind)
 
-    def as_text(self) -> "Column":
+    def as_text(self) -> Column:
         """The same cells, as places in `levels`."""
         if self.has_levels:
             return self

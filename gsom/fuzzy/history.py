@@ -18,10 +18,10 @@ class History(NamedTuple):
     retired_ids: np.ndarray  # (retired,)
 
     @classmethod
-    def of(cls, census: np.ndarray) -> "History":
+    def of(cls, census: np.ndarray) -> History:
         return cls(census, census[:0], np.zeros(0, np.int64))
 
-    def counting(self, moments: np.ndarray, rows: np.ndarray, centres: np.ndarray) -> "History":
+    def counting(self, moments: np.ndarray, rows: np.ndarray, centres: np.ndarray) -> History:
         """With so many more `rows` at each micro-cluster. `centres` only divide up the work of merging."""
         census = np.concatenate((self.census, _places(moments, rows)))
         if len(census) > 2 * (size := CENSUS_SIZE + len(centres)):
@@ -48,13 +48,13 @@ class History(NamedTuple):
             inside &= (least <= reach) | (least <= to_retired)
         return np.bincount(owners, mass * inside, len(centres)) / mass.sum()
 
-    def retiring(self, clusters: np.ndarray, ids: np.ndarray) -> "History":
+    def retiring(self, clusters: np.ndarray, ids: np.ndarray) -> History:
         return self._replace(
             retired=np.concatenate((self.retired, clusters))[-MOST_RETIRED:],
             retired_ids=np.concatenate((self.retired_ids, ids))[-MOST_RETIRED:],
         )
 
-    def returning(self, clusters: np.ndarray) -> tuple["History", np.ndarray]:
+    def returning(self, clusters: np.ndarray) -> tuple[History, np.ndarray]:
         """The retired ID that each new cluster gets back, or -1; and the history without those."""
         ids = np.full(len(clusters), -1)
         if not (len(clusters) and len(self.retired)):

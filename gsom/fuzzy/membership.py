@@ -32,7 +32,7 @@ class MembershipFunction(NamedTuple):
     stretch: float = 1.0
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> "MembershipFunction":
+    def from_tree(cls, tree: dict[str, Any]) -> MembershipFunction:
         function = cls(**tree)
         if not (function.kind in KINDS and 1 < function.fuzzifier <= 100 and 0 < function.stretch < np.inf):
             raise ValueError("its membership function is impossible")

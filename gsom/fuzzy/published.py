@@ -45,7 +45,7 @@ class PublishedState:
     drift: float = 0.0
 
     @classmethod
-    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> "PublishedState":
+    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> PublishedState:
         """Each known centre counts as one row. With none, an empty cluster waits for the first row."""
         moments = np.zeros((max(len(known), 1), 3, len(first_row)))
         moments[: len(known), MASS], moments[: len(known), CENTRE] = 1, known
@@ -60,7 +60,7 @@ class PublishedState:
         return vars(self) | {"function": self.function._asdict()}
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], features: int) -> "PublishedState":
+    def from_tree(cls, tree: dict[str, Any], features: int) -> PublishedState:
         """The compiled loop trusts the shapes, so each is checked here."""
         state = replace(cls(**tree), function=MembershipFunction.from_tree(tree["function"]))
         count = len(state.moments)

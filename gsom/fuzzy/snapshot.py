@@ -23,7 +23,7 @@ class Snapshot:
         self.reported = False  # whether the user has been told of a collapse
 
     @classmethod
-    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> "Snapshot":
+    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> Snapshot:
         if len(known) > settings.budget:
             raise SettingError(
                 f"init has {len(known)} centres, but only {settings.budget} clusters are allowed"
@@ -32,7 +32,7 @@ class Snapshot:
         return cls(kind.starting(first_row.astype(np.float64), known, settings), settings)
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], features: int, settings: Settings) -> "Snapshot":
+    def from_tree(cls, tree: dict[str, Any], features: int, settings: Settings) -> Snapshot:
         return cls((PublishedState if settings.published else State).from_tree(tree, features), settings)
 
     def after(
@@ -41,8 +41,8 @@ class Snapshot:
         usable: np.ndarray,
         settings: Settings,
         readings: list[Readings] | None,
-        log: Callable[["Snapshot"], None] | None,
-    ) -> "Snapshot":
+        log: Callable[[Snapshot], None] | None,
+    ) -> Snapshot:
         """The layer after the `usable` rows. `log` is told whenever its clusters are worked out anew."""
         state, step = self.state, chunk_rows(rows.shape[1], cached=True)
         learn: Callable[..., State | PublishedState] = published.learn if settings.published else stream.learn
@@ -53,7 +53,7 @@ class Snapshot:
             state = learn(state, chunk, settings, readings, tell)
         return Snapshot(state, settings)
 
-    def without_order(self) -> "Snapshot":
+    def without_order(self) -> Snapshot:
         """After a table, in which a cluster that came first is as alive as one that came last."""
         if isinstance(self.state, PublishedState):
             return self

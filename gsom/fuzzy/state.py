@@ -54,7 +54,7 @@ class State:
     variance: float = 0.0  # of all rows in clusters, summed over features
 
     @classmethod
-    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> "State":
+    def starting(cls, first_row: np.ndarray, known: np.ndarray, settings: Settings) -> State:
         """One cluster on the first row, or one on each known centre, held there as if by a few rows."""
         centres = known.copy() if len(known) else np.nan_to_num(first_row)[None]
         count, features = centres.shape
@@ -94,7 +94,7 @@ class State:
         fresh[: len(self.before)] -= mass_of(self.before)
         return fresh
 
-    def rescaled(self, scale: str | None) -> "State":
+    def rescaled(self, scale: str | None) -> State:
         """The same state in the units that `scale` asks for."""
         if scale is None:
             return self
@@ -116,7 +116,7 @@ class State:
             variance=float(variances_of(everything).sum()),
         )
 
-    def copy(self) -> "State":
+    def copy(self) -> State:
         """Only the layer is ever changed in place."""
         return replace(self, layer=Layer(*(part.copy() for part in self.layer)))
 
@@ -127,7 +127,7 @@ class State:
         )
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], features: int) -> "State":
+    def from_tree(cls, tree: dict[str, Any], features: int) -> State:
         """The compiled loop trusts the layer's shapes and places, so each is checked here."""
         names = {key: name for name, key in _FILE_KEYS.items()}
         parts: dict[str, Any] = {

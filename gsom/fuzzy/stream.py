@@ -37,11 +37,11 @@ class Readings(NamedTuple):
     @classmethod
     def of(
         cls, ids: np.ndarray, function: MembershipFunction, ratios: np.ndarray, drift: np.ndarray
-    ) -> "Readings":
+    ) -> Readings:
         return cls(ids, function(torch.tensor(ratios)).numpy(), drift)
 
     @classmethod
-    def joined(cls, parts: list["Readings"], usable: np.ndarray) -> "Readings":
+    def joined(cls, parts: list[Readings], usable: np.ndarray) -> Readings:
         """The `parts` are of the `usable` rows; the others get -1 and NaN."""
         readings = cls(np.full(len(usable), -1), *np.full((2, len(usable)), np.nan))
         for whole, *pieces in zip(readings, *parts, strict=True) if parts else ():

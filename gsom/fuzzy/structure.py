@@ -30,7 +30,7 @@ class Standards(NamedTuple):
     spacing: float  # the least scatter a row: a lattice too fine to show its step still has no separations
 
     @classmethod
-    def of(cls, forest: Forest, moments: np.ndarray, dimensions: float, worthwhile: float) -> "Standards":
+    def of(cls, forest: Forest, moments: np.ndarray, dimensions: float, worthwhile: float) -> Standards:
         merges, spacing = forest.merges, 0.0
         if len(merges) > 16:
             distances = forest.cost[merges] * (1 / forest.mass[forest.children[:, merges]]).sum(0)

@@ -27,7 +27,7 @@ class Islands:
     migrants: int
 
     @classmethod
-    def of(cls, population: int, count: int, interval: int | None, migrants: int | None) -> "Islands":
+    def of(cls, population: int, count: int, interval: int | None, migrants: int | None) -> Islands:
         if count == 1 and (interval, migrants) != (None, None):
             raise SettingError("migration_interval and migrants have no effect without islands")
         size, left = divmod(population, count)

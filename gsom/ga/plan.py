@@ -1,7 +1,7 @@
 """How a search breeds: the user's settings, with the defaults of the encoding and of the kind of problem."""
 
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from gsom.errors import SettingError, require_choice, require_count, require_number
 from gsom.ga.draws import Sigma
@@ -9,8 +9,6 @@ from gsom.ga.encodings import Encoding
 from gsom.ga.encodings.base import Operator, PairOperator
 from gsom.ga.mutation import gene_rate, require_sigma
 from gsom.ga.survival import OneToOne, Plus, Survival
-
-Setting = TypeVar("Setting")
 
 _SIGMA = (1e-5, 0.3)
 # A front's members compete only with their neighbours, so tiny steps gain little. With them, DTLZ1's many
@@ -115,5 +113,5 @@ class Plan:
         return self
 
 
-def _given(setting: Setting | None, default: Setting) -> Setting:
+def _given[Setting](setting: Setting | None, default: Setting) -> Setting:
     return default if setting is None else setting

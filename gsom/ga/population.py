@@ -33,7 +33,7 @@ class Population:
     excess: Tensor | None = None
     _leaders: Leaders | None = None
 
-    def map(self, change: Callable[..., Tensor], *others: "Population") -> "Population":
+    def map(self, change: Callable[..., Tensor], *others: Population) -> Population:
         """Apply `change` to each of the three tensors, together with the same tensor of `others`."""
         return Population(
             change(self.pool, *[other.pool for other in others]),
@@ -41,13 +41,13 @@ class Population:
             None if self.excess is None else change(self.excess, *[other.excess for other in others]),
         )
 
-    def take(self, rows: Tensor) -> "Population":
+    def take(self, rows: Tensor) -> Population:
         return self.map(lambda part: take(part, rows))
 
-    def join(self, other: "Population") -> "Population":
+    def join(self, other: Population) -> Population:
         return self.map(lambda own, theirs: torch.cat([own, theirs], 1), other)
 
-    def split(self, count: int) -> "Population":
+    def split(self, count: int) -> Population:
         """The same chromosomes as `count` populations: islands, or the searches that those make up."""
         return (
             self

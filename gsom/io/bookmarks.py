@@ -12,7 +12,7 @@ class Bookmark(NamedTuple):
     size: int = 0
     checksum: int = 0
 
-    def after(self, lines: int, content: bytes) -> "Bookmark":
+    def after(self, lines: int, content: bytes) -> Bookmark:
         return Bookmark(self.lines + lines, self.size + len(content), zlib.crc32(content, self.checksum))
 
     def starts(self, contents: Iterable[bytes]) -> bool:

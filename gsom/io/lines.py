@@ -62,7 +62,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
         yield b""
 
 
-def _listen(source: int | Path, arrivals: "queue.Queue[bytes | OSError]") -> None:
+def _listen(source: int | Path, arrivals: queue.Queue[bytes | OSError]) -> None:
     try:
         # Unbuffered: a buffer's lock, held by this thread, would stop Python from exiting.
         with io.FileIO(source, closefd=isinstance(source, Path)) as pipe:

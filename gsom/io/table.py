@@ -51,7 +51,7 @@ class Table:
             return None
         return next((place for place in among if identifies_rows(self.heads, place, self.named)), None)
 
-    def pieces(self) -> Iterator["Table"]:
+    def pieces(self) -> Iterator[Table]:
         """The rows in order, as tables that each fit in memory."""
         yield self
 

@@ -63,7 +63,7 @@ def compare(
         expected = list(_numbers((definition(*arguments), arguments)))
         try:
             found = list(_numbers((kernel(*own), own)))
-        except (MemoryError, torch.OutOfMemoryError):
+        except MemoryError, torch.OutOfMemoryError:
             raise
         except Exception as error:  # compilers and drivers fail in too many ways to list
             return cannot_build(error)

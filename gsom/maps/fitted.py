@@ -81,7 +81,7 @@ class FittedMap:
         return {**own, "grid": vars(self.grid), "space": self.metric.to_tree(), "seen": self.fingerprint()}
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> "FittedMap":
+    def from_tree(cls, tree: dict[str, Any]) -> FittedMap:
         """Checks every part, since the kernels trust the shapes that they are given."""
         grid, features = Grid(**tree["grid"]), np.shape(tree["weights"])[-1]
         fitted = cls(

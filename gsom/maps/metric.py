@@ -59,7 +59,7 @@ class Metric:
         require_choice("metric", self.name, METRICS)
 
     @classmethod
-    def unscaled(cls, features: int, name: str = "euclidean", *, unit_rows: bool = False) -> "Metric":
+    def unscaled(cls, features: int, name: str = "euclidean", *, unit_rows: bool = False) -> Metric:
         ones = torch.ones(features, dtype=torch.float64)
         return cls(name, 0 * ones, ones, ones, unit_rows)
 
@@ -78,7 +78,7 @@ class Metric:
         """Whether embedded rows and weights are in the input's units."""
         return self.tails is None and not self.on_sphere
 
-    def to(self, device: torch.device) -> "Metric":
+    def to(self, device: torch.device) -> Metric:
         if self.centre.device == device:
             return self
         centre, spread, weights = torch.stack([self.centre, self.spread, self.feature_weights]).to(device)
@@ -127,7 +127,7 @@ class Metric:
         return {"metric": self.name, **vectors, "unit_rows": self.unit_rows, "tails": tails}
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], features: int) -> "Metric":
+    def from_tree(cls, tree: dict[str, Any], features: int) -> Metric:
         """Checks every part, since the kernels trust the shapes that they are given."""
         centre, spread, weights = (checked(tree, name, features) for name in _VECTORS)
         if not ((spread > 0).all() and (weights >= 0).all()):

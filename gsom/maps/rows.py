@@ -53,7 +53,7 @@ class Rows:
     def __len__(self) -> int:
         return self.table.shape[0]
 
-    def seen_in(self, metric: Metric) -> "Rows":
+    def seen_in(self, metric: Metric) -> Rows:
         rows = copy.copy(self)
         rows.metric = metric
         vars(rows).pop("_whole", None)
@@ -69,7 +69,7 @@ class Rows:
         weights = repeat(None) if self.weight is None else self.weight.split(step)
         if cuda and _is_dense_on_host(self.table):
             parts = uploads(list(parts), self.device)
-        return map(self.batch_of, parts, weights)
+        return map(self.batch_of, parts, weights, strict=False)
 
     def gather(self, work: Callable[[Batch], Sequence[Tensor]], result_width: int = 0) -> Sequence[Tensor]:
         """The row-by-row results of `work` on every batch, joined on the table's device."""

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     weight: Tensor
     mass: Tensor
 
-    def followed_by(self, new: "Sample", kept_share: float, seed: int) -> "Sample":
+    def followed_by(self, new: Sample, kept_share: float, seed: int) -> Sample:
         """The sample of a stream after one more batch, which leaves `kept_share` of these rows."""
         generator = torch.Generator().manual_seed(seed)
         spins = torch.rand(len(self.mass) + len(new.mass), generator=generator, device=generator.device)

@@ -5,14 +5,12 @@ It works in float64, and holds a table of rows x neurons: the caller chooses the
 
 import math
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from gsom.maps.metric import Metric
-
-_Outputs = TypeVar("_Outputs", bound=tuple[Tensor, ...])
 
 _SPARE = 2  # more candidates than were asked for, since the product that picks them rounds
 
@@ -89,6 +87,6 @@ def is_exporting() -> bool:
     return (flag and torch.compiler.is_exporting()) or torch.jit.is_tracing()
 
 
-def as_exported(outputs: _Outputs) -> _Outputs:
+def as_exported[Outputs: tuple[Tensor, ...]](outputs: Outputs) -> Outputs:
     """A plain tuple when exporting: a saved program that names one of our classes needs gsom to load."""
-    return cast(_Outputs, tuple(outputs)) if is_exporting() else outputs
+    return cast(Outputs, tuple(outputs)) if is_exporting() else outputs

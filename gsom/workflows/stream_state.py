@@ -38,12 +38,12 @@ class Progress:
     output: Extent | None = None
     closed: bool = True  # whether the output is known to end at that extent
 
-    def having_read(self, name: str, reading: Reading) -> "Progress":
+    def having_read(self, name: str, reading: Reading) -> Progress:
         others = [item for item in self.inputs.items() if item[0] != name][1 - _MOST_INPUTS :]
         return replace(self, inputs=dict([*others, (name, reading)]))
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> "Progress":
+    def from_tree(cls, tree: dict[str, Any]) -> Progress:
         inputs = {
             name: Reading(Bookmark(*bookmark), Bookmark(*opening), bool(ended))
             for name, (bookmark, opening, ended) in tree["inputs"].items()

@@ -45,7 +45,7 @@ def traffic(options: Namespace) -> None:
         "nsl_kdd", "AUC", "false alarms at 1%", "attacks caught", "false alarms at 5%", "attacks caught"
     )
     for name, runs in found.items():
-        print_row(name, *map(mean_and_range, np.transpose(runs), (3, 2, 0, 2, 0)))
+        print_row(name, *map(mean_and_range, np.transpose(runs), (3, 2, 0, 2, 0), strict=True))
 
 
 def odd_class(options: Namespace) -> None:

@@ -50,6 +50,7 @@ def test_a_huge_map_or_a_file_that_claims_one_is_refused_at_once():
     gsom.SOM((2, 2)).fit(X).save("m.gsom")
     tree = read_model("m.gsom")
     tree["state"]["map"]["grid"] |= {"rows": 100_000, "cols": 100_000}
+    del tree["summary"]  # or `info` would have no need of the map
     write_model("huge.gsom", tree)
     program = """
 import resource, signal, psutil, gsom

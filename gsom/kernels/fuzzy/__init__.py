@@ -54,4 +54,4 @@ def _chunks(rows: Tensor, weight: Tensor | None, centres: Tensor) -> Iterator[tu
 
 
 def _add(first: Sums, second: Sums) -> Sums:
-    return Sums(*map(torch.add, first, second))
+    return Sums(*map(torch.add, first, second, strict=True))

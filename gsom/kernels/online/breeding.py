@@ -1,7 +1,6 @@
 """The paper's genetic step in plain torch: the definition after a row, and the step after an epoch."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,7 +10,6 @@ from gsom.kernels.online import contract as c
 from gsom.kernels.online.contract import Breeding, Population
 
 Draw = Callable[[int, int | Tensor], Tensor]
-Word = TypeVar("Word", Tensor, int)
 
 
 def breed(
@@ -64,7 +62,7 @@ def breed(
     _reward(breeding, chosen, pool.any(1, keepdim=True), (lead * in_pool).sum(1, keepdim=True) > 0)
 
 
-def _mix(word: Word) -> Word:
+def _mix[Word: (Tensor, int)](word: Word) -> Word:
     """Scrambles 32 bits."""
     for _ in range(2):
         word = ((word >> 16) ^ word) * c.HASH_FACTOR & c.HASH_MASK

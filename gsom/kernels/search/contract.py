@@ -64,7 +64,7 @@ class PackedMetric(NamedTuple):
         return REDUCTIONS[self.name]
 
     @classmethod
-    def around(cls, points: Tensor, name: str, stretch: Tensor) -> "PackedMetric":
+    def around(cls, points: Tensor, name: str, stretch: Tensor) -> PackedMetric:
         """One suited to data like `points`, `(count, features)`, which may have missing values."""
         points = points[:: max(1, len(points) // 64)].double()
         centre = column_medians(points).nan_to_num()
@@ -91,10 +91,10 @@ class PackedMetric(NamedTuple):
         squared.baddbmm_(w, x.nan_to_num_().mT, alpha=-2).add_(x.square_().sum(2)[:, None])
         return squared.clamp_min_(0).sqrt_().div_(self.gain)
 
-    def with_groups(self, distant_groups: Tensor | None) -> "PackedMetric":
+    def with_groups(self, distant_groups: Tensor | None) -> PackedMetric:
         return self._replace(distant_groups=distant_groups)
 
-    def to(self, device: torch.device) -> "PackedMetric":
+    def to(self, device: torch.device) -> PackedMetric:
         return moved(self, device)
 
 
@@ -111,5 +111,5 @@ class Codebook:
     kept: Tensor | None = None
     packed: dict[Any, Any] = field(default_factory=dict, repr=False)  # a back end's own layout, made once
 
-    def holding(self, weights: Tensor) -> "Codebook":
+    def holding(self, weights: Tensor) -> Codebook:
         return Codebook(weights, self.grid, self.metric)

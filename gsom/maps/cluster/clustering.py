@@ -193,7 +193,7 @@ def _compact(points: Points, patch: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """
     for step in range(3):
         members = np.bincount(patch)
-        kept = members >= min(LEAST_POINTS, members.max())
+        kept = members >= min(LEAST_POINTS, int(members.max()))
         centres = group_means(points.exact, points.mass, patch)[kept]
         if step < 2:
             patch = np.unique(nearest(points.exact, centres, points.dtype)[0][:, 0], return_inverse=True)[1]

@@ -25,7 +25,7 @@ class OperatorSelector:
     tally: Tensor
 
     @classmethod
-    def start(cls, genetics: Genetics, device: torch.device, maps: int = 1) -> "OperatorSelector":
+    def start(cls, genetics: Genetics, device: torch.device, maps: int = 1) -> OperatorSelector:
         """Equal slots, or a single one if the strategy names an approach."""
         names, strategy = genetics.approaches, genetics.strategy
         widths = [float(strategy == name or strategy not in names) for name in names]

@@ -30,10 +30,10 @@ class _Worst(NamedTuple):
     bmu: Tensor
     values: Tensor
 
-    def at(self, index: Tensor) -> "_Worst":
+    def at(self, index: Tensor) -> _Worst:
         return _Worst(*(each[index] for each in self))
 
-    def first(self, count: int) -> "_Worst":
+    def first(self, count: int) -> _Worst:
         return self.at(self.distance.topk(min(count, len(self.distance))).indices)
 
 

@@ -90,7 +90,7 @@ class Revival:
             moved |= step
         return moved, match
 
-    def _breed(self, codebook: Codebook, tally: "_Tally", pool: Tensor, bar: Tensor) -> Tensor:
+    def _breed(self, codebook: Codebook, tally: _Tally, pool: Tensor, bar: Tensor) -> Tensor:
         """Replace each neuron of the pool by its best child, if that removes more error than `bar`."""
         weights, genetics = codebook.weights, self.selector.genetics
         generator, group = self._generator, self._group
@@ -125,7 +125,7 @@ class Revival:
         weights[pool] = torch.where(moving[:, None], chosen, weights[pool])
         return moving.new_zeros(len(weights)).scatter_(0, pool, moving)
 
-    def _reseed(self, codebook: Codebook, tally: "_Tally", dead: Tensor) -> Tensor:
+    def _reseed(self, codebook: Codebook, tally: _Tally, dead: Tensor) -> Tensor:
         """The last resort, which cannot fail: a neuron that lies on a row wins that row for good."""
         from scipy.optimize import linear_sum_assignment
 

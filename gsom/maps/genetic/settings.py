@@ -75,7 +75,7 @@ class Genetics:
         object.__setattr__(self, field, tuple(dict.fromkeys(names)))
 
     @classmethod
-    def published(cls, strategy: str = "roulette", *, after_each_row: bool = True) -> "Genetics":
+    def published(cls, strategy: str = "roulette", *, after_each_row: bool = True) -> Genetics:
         """The genetic step of Mahdi, Shyshatskyi et al. (2022).
 
         Args:

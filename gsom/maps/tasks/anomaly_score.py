@@ -62,7 +62,7 @@ class AnomalyScore:
         return (distance * distance + remoteness * remoteness).sqrt() / unit
 
     @classmethod
-    def of(cls, fitted: FittedMap, sample: Batch) -> "AnomalyScore":
+    def of(cls, fitted: FittedMap, sample: Batch) -> AnomalyScore:
         """The score for a map, given a `sample` of the rows that it was trained on."""
         scorer = cls(fitted, torch.zeros_like(fitted.hits), _well_founded(fitted.hits).double())
         bmu, distance = (part[:, 0].cpu() for part in scorer.match(sample))
@@ -77,7 +77,7 @@ class AnomalyScore:
         return replace(scorer, remoteness=knee * torch.asinh(remoteness / knee)) if knee else scorer
 
     @classmethod
-    def per_neuron(cls, fitted: FittedMap) -> "AnomalyScore":
+    def per_neuron(cls, fitted: FittedMap) -> AnomalyScore:
         """The score in which a distance counts in units of the BMU's activation threshold."""
         assert fitted.thresholds is not None
         reach = fitted.thresholds.nan_to_num()

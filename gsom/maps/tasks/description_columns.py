@@ -35,7 +35,7 @@ class Members(NamedTuple):
             self.cluster, self.weight if values is None else self.weight * values, self.clusters
         )
 
-    def among(self, rows: np.ndarray) -> "Members":
+    def among(self, rows: np.ndarray) -> Members:
         return Members(self.cluster[rows], self.weight[rows], self.clusters)
 
     def cross(self, group: np.ndarray, groups: int) -> np.ndarray:

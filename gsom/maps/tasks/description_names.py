@@ -16,7 +16,7 @@ class ClusterNames:
 
     by_neurons: Mapping[str, str] = field(default_factory=dict)
 
-    def with_names(self, clusters: np.ndarray, names: Sequence[str] | Mapping[int, str]) -> "ClusterNames":
+    def with_names(self, clusters: np.ndarray, names: Sequence[str] | Mapping[int, str]) -> ClusterNames:
         """These names and `names`, for `(neurons,)` cluster numbers."""
         count = int(clusters.max()) + 1
         if isinstance(names, str) or (not isinstance(names, Mapping) and len(names) != count):
@@ -37,7 +37,7 @@ class ClusterNames:
         return dict(self.by_neurons)
 
     @classmethod
-    def from_tree(cls, tree: Any) -> "ClusterNames":
+    def from_tree(cls, tree: Any) -> ClusterNames:
         return cls({str(key): str(name) for key, name in dict(tree).items()})
 
 

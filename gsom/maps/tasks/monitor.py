@@ -84,15 +84,15 @@ class Monitor:
     rows_seen: int = 0
 
     @classmethod
-    def begin(cls, scorer: AnomalyScore | None, features: int, rate: float, seed: int) -> "Monitor":
+    def begin(cls, scorer: AnomalyScore | None, features: int, rate: float, seed: int) -> Monitor:
         none = torch.empty(0, features, dtype=torch.float64)
         return cls(scorer, MovingLimit(rate), none, none if scorer is None else None, seed)
 
-    def at_rate(self, rate: float) -> "Monitor":
+    def at_rate(self, rate: float) -> Monitor:
         """With another false-alarm rate, which holds from the next block."""
         return replace(self, limit=replace(self.limit, rate=rate))
 
-    def advance(self, table: Tensor, job: Job) -> tuple["Monitor", Verdicts]:
+    def advance(self, table: Tensor, job: Job) -> tuple[Monitor, Verdicts]:
         """The monitor after `(rows, features)` more rows, which hold no infinity, and their verdicts."""
         score = torch.zeros(len(table), dtype=torch.float64)
         causes = torch.full((len(table), job.top), -1)
@@ -134,7 +134,7 @@ class Monitor:
     def _longest(self) -> int:
         return min(_LONGEST_BLOCK, chunk_rows(self.waiting.shape[1]))
 
-    def _started(self, job: Job) -> "Monitor":
+    def _started(self, job: Job) -> Monitor:
         """With a first map, unless a column that has had no value yet is worth waiting for."""
         block = self.waiting
         if block.isnan().all(0).any() and len(block) < _LONGEST_BLOCK:
@@ -151,7 +151,7 @@ class Monitor:
             self, scorer=_scorer(fitted, replace(guess, fence=math.inf)), waiting=block[:0], recent=block
         )
 
-    def _learnt(self, job: Job, match: tuple[Tensor, Tensor] | None) -> "Monitor":
+    def _learnt(self, job: Job, match: tuple[Tensor, Tensor] | None) -> Monitor:
         """With the waiting block learnt. `match` is that of the whole block, if it is at hand."""
         assert self.scorer is not None
         scorer, block = self.scorer, self.waiting
@@ -198,7 +198,7 @@ class Monitor:
         return {**own, "limit": dict(vars(self.limit))}
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], scorer: AnomalyScore | None, features: int) -> "Monitor":
+    def from_tree(cls, tree: dict[str, Any], scorer: AnomalyScore | None, features: int) -> Monitor:
         def rows(name: str) -> Tensor:
             found = torch.tensor(tree[name], dtype=torch.float64)
             if found.shape[1:] != (features,) or found.isinf().any():

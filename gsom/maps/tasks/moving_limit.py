@@ -35,7 +35,7 @@ class MovingLimit:
     fence: float = math.inf
     correction: float = 0.0
 
-    def after(self, distance: np.ndarray, remoteness: np.ndarray) -> "MovingLimit":
+    def after(self, distance: np.ndarray, remoteness: np.ndarray) -> MovingLimit:
         """With more rows, without the oldest, and with the fence that they call for."""
         kept = int(min(max(_LEAST_KEPT, _ALARMS_KEPT / self.rate), _MOST_KEPT))
         distance = np.concatenate([self.distance, distance])[-kept:]
@@ -43,7 +43,7 @@ class MovingLimit:
         fence = self._next_fence(distance[-_LEAST_KEPT:], float(remoteness[-_LEAST_KEPT:].mean()))
         return replace(self, distance=distance, remoteness=remoteness, fence=fence)
 
-    def stretched(self, farther: float, wider: float) -> "MovingLimit":
+    def stretched(self, farther: float, wider: float) -> MovingLimit:
         """In the units of a new scaling, given its factors on distances and on remoteness."""
         return replace(
             self,
@@ -52,7 +52,7 @@ class MovingLimit:
             fence=self.fence * farther,
         )
 
-    def corrected(self, alarms: int, rows: int) -> "MovingLimit":
+    def corrected(self, alarms: int, rows: int) -> MovingLimit:
         """After `alarms` among `rows` that were no faults. A quantile lags a drift, which this makes up."""
         expected = self._allowance() * rows
         correction = self.correction + _RESPONSE * min((alarms - expected) / (expected + 4), 3)

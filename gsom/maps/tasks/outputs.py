@@ -41,7 +41,7 @@ class Labels:
         """The numbers of the rows that have a label."""
         return self.weight.any(1).nonzero()[:, 0]
 
-    def without(self, index: Tensor) -> "Labels":
+    def without(self, index: Tensor) -> Labels:
         return replace(self, weight=self.weight.index_fill(0, index, 0))
 
     def batch(self, index: Tensor) -> Batch:

@@ -74,7 +74,7 @@ class Readout:
         }
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any], fitted: FittedMap) -> "Readout":
+    def from_tree(cls, tree: dict[str, Any], fitted: FittedMap) -> Readout:
         """`fitted` is the map that the estimator holds. Ours may differ from it in its weights."""
         lines, outputs = fitted.grid.size + 1, tree["values"].shape[1]
         mass = checked(tree, "mass", lines, 1 if tree["mass"].shape[1] == 1 else outputs)

@@ -41,7 +41,7 @@ class Ties(NamedTuple):
     penalty: Tensor | float
 
     @classmethod
-    def of(cls, codebook: Codebook, typical: Tensor, stiffness: float, penalty: float) -> "Ties":
+    def of(cls, codebook: Codebook, typical: Tensor, stiffness: float, penalty: float) -> Ties:
         likeness = neighbour_distances(codebook).div_(typical).square_().add_(1).rsqrt_().nan_to_num_()
         around = codebook.grid.neighbours(typical.device).clamp_min(0)
         return cls(

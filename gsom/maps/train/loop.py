@@ -55,7 +55,7 @@ class Training:
     @classmethod
     def begin(
         cls, split: Split, grid: Grid, config: TrainConfig, generator: Generator, saved: dict[str, Any] | None
-    ) -> "Training":
+    ) -> Training:
         """From the start, or from the state that an epoch's record gave."""
         rows = split.kept
         if saved is None:

@@ -44,7 +44,7 @@ class StreamState(NamedTuple):
     scatter: Tensor
 
     @classmethod
-    def start(cls, weights: Tensor, hits: Tensor, rows_seen: int, memory: int | None) -> "StreamState":
+    def start(cls, weights: Tensor, hits: Tensor, rows_seen: int, memory: int | None) -> StreamState:
         """For a map that has learnt from `rows_seen` rows, which its neurons won in proportion to `hits`."""
         hits = torch.where(hits.any(), hits, 1)
         remembered = min(rows_seen, memory or MEMORY_A_NEURON * len(weights))

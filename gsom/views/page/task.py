@@ -173,7 +173,7 @@ def _detector(placed: Placed, clusters: np.ndarray, seen: str, with_rows: bool) 
 
     share = percent_text(alarm.mean())
     lead = (
-        f"{counted(alarm.sum(), 'alarm')} in {counted(len(alarm), 'row')}: {share}. "
+        f"{counted(int(alarm.sum()), 'alarm')} in {counted(len(alarm), 'row')}: {share}. "
         f"Normal rows alone would give about {percent_text(model.false_alarm_rate)}. {seen}"
     )
     alarms, sizes = (
