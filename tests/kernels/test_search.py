@@ -212,6 +212,51 @@ def test_skipping_far_patches_changes_no_answer(monkeypatch, shape, metric):
         assert_matches(holed, W, shape, "cpu", query, metric)
 
 
+@pytest.fixture
+def triton_skips(monkeypatch):
+    """The device on which the Triton search now skips, however small the job."""
+    pytest.importorskip("triton")
+    monkeypatch.setenv("GSOM_BACKEND", "triton")
+    monkeypatch.setattr("gsom.kernels.search.worth_skipping", lambda *_: True)
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.mark.parametrize(
+    ("shape", "metric", "query", "change"),
+    [((41, 57), "euclidean", 1, ""), ((25, 27), "euclidean", 3, ""), ((25, 27), "euclidean", 2, "holes"),
+     ((25, 27), "euclidean", 1, "wide"), ((25, 27), "euclidean", 1, "offset"), ((1, 90), "euclidean", 3, ""),
+     ((25, 27), "manhattan", 2, "holes"), ((25, 27), "chebyshev", 1, "")],
+)  # fmt: skip
+def test_skipping_far_tiles_changes_no_answer(triton_skips, shape, metric, query, change):
+    rng = np.random.default_rng(5)
+    W = sheet(shape, rng)
+    near = rng.choice([shape[1] - 1, len(W) // 2, len(W) - 1], 150)
+    X = W[near] + rng.normal(size=(150, 5)) * rng.choice([0, 0.3, 2], (150, 1))
+    if change == "holes":
+        X[rng.random(X.shape) < 0.1], X[7] = np.nan, np.nan
+    elif change == "wide":
+        X, W = np.tile(X, 27), np.tile(W, 27)
+    elif change == "offset":
+        X, W = X * 1e-6 + 1e9, W * 1e-6 + 1e9
+    assert_matches(X, W, shape, triton_skips, Query(query), metric)
+
+
+def test_a_block_of_near_rows_needs_few_tiles(triton_skips, monkeypatch):
+    from gsom.kernels.search import triton_backend
+
+    rng, kernel, plans = np.random.default_rng(6), triton_backend.plan_kernel, []
+
+    class Spy:
+        def __getitem__(self, blocks):
+            return lambda *given, **options: (plans.append(given[9]), kernel[blocks](*given, **options))
+
+    monkeypatch.setattr(triton_backend, "plan_kernel", Spy())
+    W = sheet((64, 64), rng)
+    X = W[rng.permutation(np.repeat([0, 64 * 28 + 9], 128))] + 0.3 * rng.normal(size=(256, 5))
+    assert_matches(X, W, (64, 64), triton_skips, Query.BMU)
+    assert plans[-1].shape[1] == 64 + 1 and 1 <= plans[-1][:, -1].min() <= plans[-1][:, -1].max() <= 12
+
+
 @pytest.mark.parametrize("trouble", ["no order", "two groups", "repeats"])
 def test_skipping_is_exact_where_bounds_say_little(monkeypatch, trouble):
     monkeypatch.setenv("GSOM_BACKEND", "numba")

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 ARGUMENTS = {
-    "rows": "*fp32", "terms": "*fp32", "unit": "i64",
-    **dict.fromkeys(["weights", "centre", "stretch", "distances", "strengths"], "*fp64"),
+    "rows": "*fp32", "terms": "*fp32", "order": "*i64", "plans": "*i32", "unit": "i64",
+    **dict.fromkeys(["weights", "centre", "stretch", "distances", "strengths", "reaches", "radii"], "*fp64"),
     **dict.fromkeys(["neighbours", "found", "sums", "peaks", "pieces", "hashes", "cut_rows"], "*i64"),
 }  # fmt: skip
 # From the CUDA programming guide: KiB of shared memory that one block may have.
@@ -39,7 +39,7 @@ def build(kernel, architecture, settings, **pointers):
     )
 
 
-def build_search(architecture, variants):
+def build_search(architecture, variants, skips):
     from gsom.kernels.search import triton_backend as backend
     from gsom.kernels.search.triton_sums import pull_kernel, tally_kernel
 
@@ -52,11 +52,13 @@ def build_search(architecture, variants):
         pack = build(
             backend.pack_kernel,
             architecture,
-            {"REDUCTION": reduction, "WIDTH": settings["WIDTH"]},
+            {"REDUCTION": reduction, "WIDTH": settings["WIDTH"], "SKIPS": skips},
             coded=coded,
         )
-        kernel = build(backend.search_kernel, architecture, settings, coded=coded, coded_rows=coded)
-        shared = max(pack.metadata.shared, kernel.metadata.shared)
+        codes = {"coded": coded, "coded_rows": coded}
+        kernel = build(backend.search_kernel, architecture, settings | {"SKIPS": skips}, **codes)
+        plans = [build(backend.plan_kernel, architecture, settings, **codes)] if skips else []
+        shared = max(each.metadata.shared for each in (pack, kernel, *plans))
         print(f"sm_{architecture}, reduction {reduction}, {span} values: {shared / 1024:.0f} KiB", flush=True)
         assert shared <= 1024 * LIMITS[architecture] == backend.shared_memory(architecture)
         assert architecture < 80 or ("mma" in kernel.asm["ptx"]) == (reduction == SQUARES)
@@ -95,6 +97,7 @@ def test_the_kernels_fit_each_cards_shared_memory_and_use_tensor_cores():
 
 if __name__ == "__main__":
     for card in LIMITS:
-        build_search(card, [(SQUARES, IN_THE_TEST[card])] if sys.argv[1:] else EVERY_VARIANT)
+        for skips in [card in (80, 120)] if sys.argv[1:] else (False, True):
+            build_search(card, [(SQUARES, IN_THE_TEST[card])] if sys.argv[1:] else EVERY_VARIANT, skips)
         if card in (75, 120) or not sys.argv[1:]:
             build_the_rest(card)

@@ -12,7 +12,7 @@ from torch import Tensor
 from gsom.grid import Grid
 from gsom.kernels import backends
 from gsom.kernels.search import torch_backend
-from gsom.kernels.search.contract import METRICS, Codebook, Match, PackedMetric, Query
+from gsom.kernels.search.contract import METRICS, Codebook, Match, PackedMetric, Query, worth_skipping
 from gsom.kernels.search.torch_backend import distances
 
 __all__ = [
@@ -40,7 +40,8 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
     if missing and codebook.metric.name == "cosine":
         # Each neuron's length then depends on the row, which the screens cannot bound.
         return torch_backend.search(rows, codebook, query, missing)
-    return backends.run("search", "search", rows.device, rows, codebook, query, missing)
+    skips = worth_skipping(rows, codebook.grid)
+    return backends.run("search", "search", rows.device, rows, codebook, query, missing, skips)
 
 
 def sum_pulls(

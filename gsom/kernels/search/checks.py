@@ -6,19 +6,12 @@ from torch import Tensor
 
 from gsom.grid import Grid
 from gsom.kernels.checking import Check
-from gsom.kernels.search.contract import (
-    LEAST_NEURONS_TO_SKIP,
-    Codebook,
-    PackedMetric,
-    Query,
-    width_class,
-)
+from gsom.kernels.search.contract import Codebook, PackedMetric, Query, width_class
 
 
-def _search_variant(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> tuple:
+def _search_variant(rows: Tensor, codebook: Codebook, query: Query, missing: bool, skips: bool) -> tuple:
     name = codebook.metric.name
     width = width_class(rows.shape[1] * (1 + missing))
-    skips = not rows.is_cuda and codebook.grid.size >= LEAST_NEURONS_TO_SKIP
     return rows.dtype, "euclidean" if name == "cosine" else name, missing, width, skips
 
 
@@ -27,8 +20,11 @@ def _search_example(dtype: torch.dtype, metric: str, missing: bool, width: int, 
     random, features = np.random.default_rng(0), (width - 3) // (1 + missing)
     grid = Grid(55, 57) if skips else Grid(11, 13)
     weights = random.normal(size=(grid.size, features))
+    if skips:  # in order, or every patch would be near every row
+        weights[:, 2:4] += 9 * np.stack(np.divmod(np.arange(grid.size), grid.cols), 1)
     weights[5], weights[-20:, 0] = weights[70], -9999
-    rows = weights[random.integers(grid.size, size=37)] + random.normal(size=(37, features))
+    count = 37 + 256 * skips  # rows far from all spoil the skipping of their blocks
+    rows = weights[random.integers(grid.size, size=count)] + random.normal(size=(count, features))
     rows[:2], rows[2, 0], rows[3, 2] = weights[[70, -1]], -9999, 1e4
     if missing:
         rows[random.random(rows.shape) < 0.2], rows[4] = np.nan, np.nan
@@ -38,7 +34,7 @@ def _search_example(dtype: torch.dtype, metric: str, missing: bool, width: int, 
         grid,
         PackedMetric.around(torch.from_numpy(weights), metric, stretch),
     )
-    return torch.from_numpy(rows).to(dtype), Codebook(*codebook), Query.RIVALS, missing
+    return torch.from_numpy(rows).to(dtype), Codebook(*codebook), Query.RIVALS, missing, skips
 
 
 def _sums_variant(rows: Tensor, weights: Tensor, neuron: Tensor, strength: object, missing: bool) -> tuple:
@@ -72,6 +68,7 @@ CHECKS = {
         _search_variant,
         usual=[
             (torch.float32, "euclidean", False, 16, False),
+            (torch.float32, "euclidean", False, 16, True),
             (torch.float32, "euclidean", True, 128, False),
             (torch.float64, "euclidean", False, 256, False),
             (torch.float64, "manhattan", True, 16, False),

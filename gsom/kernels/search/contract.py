@@ -16,8 +16,12 @@ METRICS = ("euclidean", "cosine", "manhattan", "chebyshev")
 # The compiled kernels branch on these. Between unit vectors, cosine ranks as the Euclidean distance does.
 SQUARES, ABSOLUTES, LARGEST = range(3)
 REDUCTIONS = {"euclidean": SQUARES, "cosine": SQUARES, "manhattan": ABSOLUTES, "chebyshev": LARGEST}
-# The CPU passes over far patches of a map this large. On smaller ones the bounds cost more than they save.
-LEAST_NEURONS_TO_SKIP = 3000
+# By the neurons wanted: among how many of a patch's nearest the last one is sure to be.
+RANKS = (0, 1, 2, 10)
+# On the CPU and on a GPU. On a smaller map the bounds cost more than they save.
+_LEAST_NEURONS_TO_SKIP = {False: 3000, True: 8192}
+_LEAST_WORK_TO_SKIP = 2**35  # on a GPU; about a millisecond, which pays for the launches
+_MOST_PAIRS_TO_SKIP = 2**38  # the lists of tiles then take 256 MiB
 # On the CPU, a distance is added up in this many interleaved sums, whose halves are then added until one is
 # left. With the order fixed, the compiled search and the definition give the same bits.
 PARTIAL_SUMS = 8
@@ -26,6 +30,17 @@ PARTIAL_SUMS = 8
 def width_class(span: int) -> int:
     """16, 32, 64, 128, or 256 for all wider: rows of `span` values in one class share compiled code."""
     return min(max(16, 1 << (span - 1).bit_length()), 256)
+
+
+def worth_skipping(rows: Tensor, grid: Grid) -> bool:
+    """Whether a search should pass over the patches of the grid that lie too far from a row."""
+    large = grid.size >= _LEAST_NEURONS_TO_SKIP[rows.is_cuda]
+    if not (large and rows.is_cuda):
+        return large
+    pairs = len(rows) * grid.size
+    # A block of rows skips only what all of them can, so they must be many. Tiles are 8 x 8 neurons.
+    suits_tiles = len(rows) >= grid.size and min(grid.shape) >= 16
+    return suits_tiles and _LEAST_WORK_TO_SKIP / (rows.shape[1] + 20) <= pairs <= _MOST_PAIRS_TO_SKIP
 
 
 class Query(IntEnum):

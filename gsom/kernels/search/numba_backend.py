@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gsom.grid import Grid
 from gsom.kernels.numba_tools import in_parallel, jit
-from gsom.kernels.search.contract import LEAST_NEURONS_TO_SKIP, Codebook, Match, Query
+from gsom.kernels.search.contract import Codebook, Match, Query, worth_skipping
 from gsom.kernels.search.numba_patches import Patches
 from gsom.kernels.search.numba_screen import (
     OPTIONS,
@@ -28,10 +28,10 @@ from gsom.kernels.search.simd import TILE_ROWS
 _WORK_FOR_A_THREAD = 2**25  # a third of a millisecond; on a busy machine, waking a thread can take far longer
 
 
-def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
-    if ("numba", missing) not in codebook.packed:
-        codebook.packed["numba", missing] = _prepare(codebook, missing)
-    job, panels, seating, patches = codebook.packed["numba", missing]
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool, skips: bool) -> Match:
+    if ("numba", missing, skips) not in codebook.packed:
+        codebook.packed["numba", missing, skips] = _prepare(codebook, missing, skips)
+    job, panels, seating, patches = codebook.packed["numba", missing, skips]
     count = rows.shape[0]  # a tensor's `len` is slow enough to show in a small search
     neuron, distance = np.empty((count, query), np.int64), np.empty((count, query))
     workers = _workers(count * (job.weights.size + 20 * len(job.weights) + 5000))
@@ -41,7 +41,8 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
     # Numba tells the type of a plain tuple far sooner than that of a named one.
     arguments = rows.numpy(), tuple(job), tuple(panels), tuple(seating)
     if patches is not None:
-        home = search(rows, patches.middles, Query.BMU, missing).neuron[:, 0]
+        middles = patches.middles
+        home = search(rows, middles, Query.BMU, missing, worth_skipping(rows, middles.grid)).neuron[:, 0]
         patches.search(arguments, home, scores, neuron, distance)
     elif workers > 1:
         in_parallel(_search, *arguments, scores, neuron, distance)
@@ -51,11 +52,11 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
     return Match(torch.from_numpy(neuron), torch.from_numpy(distance))
 
 
-def _prepare(codebook: Codebook, missing: bool) -> tuple[Job, Panels, Seating, Patches | None]:
+def _prepare(codebook: Codebook, missing: bool, skips: bool) -> tuple[Job, Panels, Seating, Patches | None]:
     packed_metric, grid = codebook.metric, codebook.grid
     vectors = codebook.weights.numpy(), packed_metric.centre.numpy(), packed_metric.stretch.numpy()
     job = Job(*vectors, packed_metric.reduction, missing, packed_metric.gain, grid.neighbours().numpy())
-    if grid.size < LEAST_NEURONS_TO_SKIP:
+    if not skips:
         seating, patches = in_order(grid.size), None
     else:
         patches = Patches(codebook, job)

@@ -16,7 +16,7 @@ from torch import Tensor
 from gsom.grid import Grid
 from gsom.kernels.numba_tools import in_parallel, jit
 from gsom.kernels.search import simd
-from gsom.kernels.search.contract import SQUARES, Codebook
+from gsom.kernels.search.contract import RANKS, SQUARES, Codebook
 from gsom.kernels.search.numba_screen import (
     INNER,
     LENGTH,
@@ -36,8 +36,6 @@ from gsom.kernels.search.numba_screen import (
 )
 from gsom.kernels.search.simd import SCAN
 
-# By the neurons wanted: among how many of the nearest the last one is sure to be.
-_RANKS = (0, 1, 2, 10)
 _GUESS_MARGIN, _BOUND_MARGIN = 1.01, 1 + 1e-6
 _TURN = 256  # rows that a thread takes at a time: some parts of a map skip far less than others
 
@@ -154,7 +152,7 @@ def _search_turns(
             seating.starts[:], needed[:], seated, sure = -1, not skipping, 0, True
             for r, i in enumerate(members):
                 seated = _seat(homes[i], seated, block, len(members), job, panels, neurons, seating, scores)
-                shift, rank = block.shift[r], _RANKS[neuron.shape[1]]
+                shift, rank = block.shift[r], RANKS[neuron.shape[1]]
                 if not math.isnan(shift):
                     reach[r] = _guess(scores[r], seating.starts[homes[i]], rank, shift * blur, job.reduction)
                     _mark(needed, middle_scores[r], shift, radii, reach[r], job.reduction)

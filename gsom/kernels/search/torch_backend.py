@@ -34,7 +34,8 @@ def distances(rows: Tensor, codebook: Codebook, missing: bool, dtype: torch.dtyp
     return table
 
 
-def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool, skips: bool = False) -> Match:
+    """Skipping changes no answer, so the definition has none."""
     neuron = rows.new_empty((len(rows), query), dtype=torch.int64)
     distance = rows.new_empty((len(rows), query), dtype=torch.float64)
     step = _rows_at_once(rows, codebook.grid.size)

@@ -1,11 +1,11 @@
 """The search on CUDA: launches the Triton kernels.
 
-Sizes are run-time arguments. Only the metric, the rows' dtype and the class of width (up to 16, 32, 64, 128
-values, or more) choose between compiled variants.
+Sizes are run-time arguments. Only the metric, the rows' dtype, the class of width (up to 16, 32, 64, 128
+values, or more) and whether far tiles are skipped choose between compiled variants.
 """
 
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
@@ -14,8 +14,9 @@ import triton
 from torch import Tensor
 
 from gsom.grid import Grid
-from gsom.kernels.search import triton_sums
+from gsom.kernels.search import triton_patches, triton_sums
 from gsom.kernels.search.contract import SQUARES, Codebook, Match, Query, width_class
+from gsom.kernels.search.triton_patches import plan_kernel
 from gsom.kernels.search.triton_screen import LANES
 from gsom.kernels.search.triton_search import GROUPS, pack_kernel, search_kernel
 
@@ -49,12 +50,12 @@ def variant(reduction: int, span: int, architecture: int) -> dict[str, Any]:
     }
 
 
-def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Match:
+def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool, skips: bool) -> Match:
     weights, grid, metric = codebook.weights, codebook.grid, codebook.metric
     reduction, features = metric.reduction, rows.shape[1]
     span = 2 * features if missing and reduction == SQUARES else features
-    options, pitch = variant(reduction, span, _architecture(rows.device)), _pitch(grid.cols)
-    tiles = -(-((grid.rows - 1) * pitch + grid.cols) // LANES.value)
+    options = variant(reduction, span, _architecture(rows.device))
+    pitch, tiles = triton_patches.pitch_and_tiles(grid) if skips else _pitch_and_tiles(grid)
     slots, blocks = tiles * LANES.value, -(-len(rows) // options["ROWS"])
     sizes, vectors = (grid.size, features, span, grid.cols, pitch), (weights, metric.centre, metric.stretch)
 
@@ -64,21 +65,31 @@ def search(rows: Tensor, codebook: Codebook, query: Query, missing: bool) -> Mat
         return rows.new_empty(values * (1 + halved), dtype=torch.float16 if halved else torch.float32)
 
     with torch.cuda.device_of(rows):
-        if ("triton", span) not in codebook.packed:
+        if ("triton", span, skips) not in codebook.packed:
             pieces, hashes = (rows.new_empty(slots * each, dtype=torch.int64) for each in (2 * features, 1))
             packed = coded_vectors(slots), rows.new_empty(2 * slots, dtype=torch.float32), pieces, hashes
-            pack_kernel[(tiles,)](*vectors, *packed, *sizes, reduction, options["WIDTH"], **_FUSED)
-            codebook.packed["triton", span] = packed
-        packed = codebook.packed["triton", span]
+            pack_kernel[(tiles,)](*vectors, *packed, *sizes, reduction, options["WIDTH"], skips, **_FUSED)
+            codebook.packed["triton", span, skips] = packed
+        packed = codebook.packed["triton", span, skips]
         coded_rows = coded_vectors(blocks * options["ROWS"]) if options["WIDE"] else packed[0]
         cut_rows = rows.new_empty(blocks * options["ROWS"] // GROUPS.value * 2 * features, dtype=torch.int64)
         neuron = rows.new_empty((len(rows), query), dtype=torch.int64)
         distance = rows.new_empty((len(rows), query), dtype=torch.float64)
+        order = plans = neuron  # neither is read, unless tiles are skipped
+        if skips:
+            balls = triton_patches.balls_of(codebook)
+            home = search(rows, balls.middles, Query.BMU, missing, False)
+            order = home.neuron[:, 0].int().argsort(stable=True)
+            plans = rows.new_empty((blocks, tiles + 1), dtype=torch.int32)
+            plan_kernel[(blocks,)](
+                rows, *vectors[1:], *balls.middles.packed["triton", span, False][:2], coded_rows, order,
+                balls.reach(home, query), balls.radii, plans, len(rows), features, span, tiles, **options,
+            )  # fmt: skip
         (unit,) = struct.unpack("q", struct.pack("d", 1 / metric.gain))  # Triton would pass a float32
         search_kernel[(blocks,)](
-            rows, *vectors, *packed, coded_rows, cut_rows, grid.neighbours(rows.device),
+            rows, *vectors, *packed, coded_rows, cut_rows, grid.neighbours(rows.device), order, plans,
             neuron, distance, len(rows), *sizes, tiles, (1 << (tiles - 1).bit_length()) - 1, int(query), unit,
-            **options,
+            SKIPS=skips, **options,
         )  # fmt: skip
     return Match(neuron, distance)
 
@@ -121,8 +132,9 @@ def tally(
     return totals.sum(0), wins
 
 
-@cache
-def _pitch(cols: int) -> int:
-    reach = min(_NEAR, cols - 1)
+@lru_cache(maxsize=256)
+def _pitch_and_tiles(grid: Grid) -> tuple[int, int]:
+    reach = min(_NEAR, grid.cols - 1)
     steps = [(down, along) for down in range(1, _NEAR + 1) for along in range(-reach, reach + 1)]
-    return next(pitch for pitch in count(cols) if all((d * pitch + a) % LANES.value for d, a in steps))
+    pitch = next(each for each in count(grid.cols) if all((d * each + a) % LANES.value for d, a in steps))
+    return pitch, -(-((grid.rows - 1) * pitch + grid.cols) // LANES.value)

@@ -92,7 +92,7 @@ def _distances(x: Block, w: Block, features: int, COUNT: tl.constexpr, REDUCTION
 @triton.jit
 def fine_sweep(
     own: Block, pieces: Block, hashes: Block, neighbours: Block, bmu: Block, slot: int,
-    neurons: int, features: int, cols: int, pitch: int, tiles: int, tile_mask: int, REDUCTION: tl.constexpr,
+    seating: tl.tuple, features: int, tiles: int, tile_mask: int, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block, Block]:  # fmt: skip
     """For each (row, lane): the least key, the next but for that neuron's twins, and that neuron's hash.
 
@@ -108,7 +108,7 @@ def fine_sweep(
         )
         bound = tl.minimum(total, 1e37) * (1 - ROUNDING * (2 + features * 0.125)) - UNDERFLOW * features
         key = (tl.maximum(bound, 0.0).to(tl.int32, bitcast=True) & ~tile_mask) | tile
-        neuron = neuron_in(lane + tile * LANES, neurons, cols, pitch)
+        neuron = neuron_in(lane + tile * LANES, seating)
         key = tl.where((neuron < 0) | (neuron == bmu[:, None]), NO_KEY, key)
         for side in range(tl.where(slot == 2, 8, 0)):
             banned = tl.load(neighbours + bmu[:, None] * 8 + side, bmu[:, None] >= 0, -1).to(tl.int32)

@@ -12,6 +12,7 @@ from triton.language import tensor as Block
 from gsom.kernels.search import contract
 
 LANES = tl.constexpr(64)
+SIDE = tl.constexpr(8)  # where far tiles are skipped, each is a square of the grid
 STEP = tl.constexpr(16)  # features read at once outside the products
 SQUARES, ABSOLUTES = tl.constexpr(contract.SQUARES), tl.constexpr(contract.ABSOLUTES)
 NO_KEY = tl.constexpr(0x7F000000)  # the bits of a float32 above every real bound
@@ -24,10 +25,22 @@ TINY = tl.constexpr(1e-30)
 
 
 @triton.jit
-def neuron_in(slot: Block, neurons: int, cols: int, pitch: int) -> Block:
-    """Grid rows lie `pitch` slots apart, so near neighbours are in different lanes. -1: an empty slot."""
-    neuron = slot // pitch * cols + slot % pitch
-    return tl.where((slot % pitch < cols) & (neuron < neurons), neuron, -1)
+def neuron_in(slot: Block, seating: tl.tuple) -> Block:
+    """-1 for an empty slot. Near neighbours on the grid are in different lanes.
+
+    Slots run down each column of a band of grid rows, which is padded to `pitch` columns.
+    """
+    neurons, cols, pitch, band = seating
+    col = slot // band % pitch
+    neuron = (slot // band // pitch * band + slot % band) * cols + col
+    return tl.where((col < cols) & (neuron < neurons), neuron, -1)
+
+
+@triton.jit
+def slot_of(neuron: Block, seating: tl.tuple) -> Block:
+    _, cols, pitch, band = seating
+    row = neuron // cols
+    return tl.where(neuron >= 0, (row // band * pitch + neuron % cols) * band + row % band, -1)
 
 
 @triton.jit
@@ -136,50 +149,67 @@ def _add_products(total: Block, high: Block, low: Block, tile: Block, WIDTH: tl.
 
 
 @triton.jit
-def sweep(
-    rows: Block, row: Block, centre: Block, stretch: Block, coded: Block, terms: Block, scratch: Block,
-    features: int, span: int, tiles: int, tile_mask: int,
-    ROWS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
-) -> tuple[Block, Block, Block]:  # fmt: skip
-    """The least and second least key of each (row, lane), and which rows can be compared.
+def prepare(
+    rows: Block, row: Block, centre: Block, stretch: Block, scratch: Block, features: int, span: int,
+    REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
+) -> tuple[tl.tuple, Block]:  # fmt: skip
+    """A block of rows as `bounds` takes it, and which of them can be compared.
 
     Rows of at most WIDTH values stay in registers; WIDE ones are encoded once into `scratch`.
     """
     part, unit, usable = bound_terms(rows, row, centre, stretch, features, span, False, REDUCTION)
-    chunks, lane, line, across = (
-        tl.cdiv(span, WIDTH),
-        tl.arange(0, LANES),
-        tl.arange(0, ROWS),
-        tl.arange(0, WIDTH),
-    )
     if WIDE:
+        ROWS: tl.constexpr = row.shape[0]
         encode(rows, row, centre, stretch, features, span, unit, scratch, ROWS, False, REDUCTION, WIDTH)
         tl.debug_barrier()
+        high, low = scratch, scratch
     else:
-        high, low = halves(rows, row, centre, stretch, features, span, across, unit, False)
-    own = tl.program_id(0).to(tl.int64) * chunks
+        high, low = halves(rows, row, centre, stretch, features, span, tl.arange(0, WIDTH), unit, False)
+    return (part, unit, high, low), usable
+
+
+@triton.jit
+def bounds(
+    prepared: tl.tuple, coded: Block, terms: Block, tile: int, features: int, span: int,
+    REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
+) -> Block:  # fmt: skip
+    """`(rows, LANES)` lower bounds on the distances to one tile; squared under SQUARES."""
+    part, unit, high, low = prepared
+    ROWS: tl.constexpr = part.shape[0]
+    chunks, lane, line = tl.cdiv(span, WIDTH), tl.arange(0, LANES), tl.arange(0, ROWS)
+    own, block = tl.program_id(0).to(tl.int64) * chunks, tl.cast(tile, tl.int64) * chunks
+    bias, scale = tl.load(terms + tile * 2 * LANES + lane), tl.load(terms + (tile * 2 + 1) * LANES + lane)
+    total = tl.zeros((ROWS, LANES), tl.float32)
+    if not WIDE:
+        total = _add_products(total, high, low, coded + block * (2 * LANES * WIDTH), WIDTH)
+    elif REDUCTION == SQUARES:
+        across = tl.arange(0, WIDTH)
+        for chunk in range(chunks):
+            place = high + (own + chunk) * (2 * ROWS * WIDTH) + line[:, None] * WIDTH + across[None, :]
+            weights = coded + (block + chunk) * (2 * LANES * WIDTH)
+            total = _add_products(total, tl.load(place), tl.load(place + ROWS * WIDTH), weights, WIDTH)
+    else:
+        for feature in tl.range(features, loop_unroll_factor=4):
+            x = tl.load(high + (own * WIDTH + feature) * ROWS + line)
+            offset = tl.abs(x[:, None] - tl.load(coded + (block * WIDTH + feature) * LANES + lane)[None, :])
+            offset = tl.where(offset > 0, offset, 0.0)
+            total = total + offset if REDUCTION == ABSOLUTES else tl.maximum(total, offset)
+    return total * scale[None, :] * unit[:, None] + part[:, None] + bias[None, :]
+
+
+@triton.jit
+def sweep(
+    prepared: tl.tuple, coded: Block, terms: Block, plans: Block, features: int, span: int, tiles: int,
+    tile_mask: int, ROWS: tl.constexpr, REDUCTION: tl.constexpr, WIDTH: tl.constexpr, WIDE: tl.constexpr,
+    SKIPS: tl.constexpr,
+) -> tuple[Block, Block]:  # fmt: skip
+    """The least and second least key of each (row, lane): in all tiles, or in those of this block's plan."""
+    plan = plans + tl.program_id(0).to(tl.int64) * (tiles + 1)
     first, second = tl.full((ROWS, LANES), NO_KEY, tl.int32), tl.full((ROWS, LANES), NO_KEY, tl.int32)
-    for tile in range(tiles):
-        bias, scale = tl.load(terms + tile * 2 * LANES + lane), tl.load(terms + (tile * 2 + 1) * LANES + lane)
-        total = tl.zeros((ROWS, LANES), tl.float32)
-        block = tl.cast(tile, tl.int64) * chunks
-        if not WIDE:
-            total = _add_products(total, high, low, coded + block * (2 * LANES * WIDTH), WIDTH)
-        elif REDUCTION == SQUARES:
-            for chunk in range(chunks):
-                place = scratch + (own + chunk) * (2 * ROWS * WIDTH) + line[:, None] * WIDTH + across[None, :]
-                weights = coded + (block + chunk) * (2 * LANES * WIDTH)
-                total = _add_products(total, tl.load(place), tl.load(place + ROWS * WIDTH), weights, WIDTH)
-        else:
-            for feature in tl.range(features, loop_unroll_factor=4):
-                x = tl.load(scratch + (own * WIDTH + feature) * ROWS + line)
-                offset = tl.abs(
-                    x[:, None] - tl.load(coded + (block * WIDTH + feature) * LANES + lane)[None, :]
-                )
-                offset = tl.where(offset > 0, offset, 0.0)
-                total = total + offset if REDUCTION == ABSOLUTES else tl.maximum(total, offset)
-        bound = total * scale[None, :] * unit[:, None] + part[:, None] + bias[None, :]
+    for step in range(tl.load(plan + tiles) if SKIPS else tiles):
+        tile = tl.load(plan + step) if SKIPS else step
+        bound = bounds(prepared, coded, terms, tile, features, span, REDUCTION, WIDTH, WIDE)
         key = (bound.to(tl.int32, bitcast=True) & ~tile_mask) | tile
         second = tl.minimum(second, tl.maximum(first, key))
         first = tl.minimum(first, key)
-    return first, second, usable
+    return first, second

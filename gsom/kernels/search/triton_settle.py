@@ -66,23 +66,23 @@ def _pop_least(keys: Block) -> tuple[Block, Block, Block]:
 @triton.jit
 def _scan_lane(
     rows: Block, row: Block, lane: Block, banned: Block, weights: Block, stretch: Block,
-    neurons: int, features: int, cols: int, pitch: int, tiles: int, REDUCTION: tl.constexpr,
+    seating: tl.tuple, features: int, tiles: int, REDUCTION: tl.constexpr,
 ) -> tuple[Block, Block]:  # fmt: skip
     """The nearest neuron to one row among all of one lane, but for the 16 `banned`."""
     best, nearest = tl.full((SCAN,), -1, tl.int32), tl.full((SCAN,), INFINITY, tl.float64)
     for start in range(0, tiles, SCAN):
-        neuron = neuron_in((start + tl.arange(0, SCAN)) * LANES + lane, neurons, cols, pitch)
+        neuron = neuron_in((start + tl.arange(0, SCAN)) * LANES + lane, seating)
         neuron = tl.where(tl.max((neuron[:, None] == banned[None, :]).to(tl.int32), 1) > 0, -1, neuron)
         distance = _measure(rows, row + neuron * 0, weights, neuron, stretch, features, REDUCTION)
         best, nearest = _nearer(best, nearest, neuron, distance)
     least = tl.min(nearest)
-    return tl.min(tl.where(nearest == least, best, neurons)), least
+    return tl.min(tl.where(nearest == least, best, NO_KEY)), least
 
 
 @triton.jit
 def settle(
     rows: Block, row: Block, weights: Block, stretch: Block, neighbours: Block, first: Block, second: Block,
-    hashes: Block, bmu: Block, slot: int, neurons: int, features: int, cols: int, pitch: int, tiles: int,
+    hashes: Block, bmu: Block, slot: int, seating: tl.tuple, features: int, tiles: int,
     tile_mask: int, REDUCTION: tl.constexpr, FINE: tl.constexpr,
 ) -> tuple[Block, Block, Block]:  # fmt: skip
     """Each row's nearest neuron by its lanes' keys, the distance, and whether the row was given up.
@@ -96,7 +96,7 @@ def settle(
     open_rows, unsure = least < NO_KEY, line < 0
     more = tl.max(open_rows.to(tl.int32))
     while more > 0:
-        neuron = tl.where(open_rows, neuron_in((least & tile_mask) * LANES + lane, neurons, cols, pitch), -1)
+        neuron = tl.where(open_rows, neuron_in((least & tile_mask) * LANES + lane, seating), -1)
         distance = _measure(rows, row, weights, neuron, stretch, features, REDUCTION)
         best, nearest = _nearer(best, nearest, neuron, distance)
         if FINE:
@@ -120,10 +120,10 @@ def settle(
         banned = tl.load(neighbours + its_bmu * 8 + ban, (ban < 8) & (slot == 2), -1).to(tl.int32)
         one, its_distance = _scan_lane(
             rows, tl.max(tl.where(here, row, -1)), place % LANES, tl.where(ban < 8, banned, its_bmu),
-            weights, stretch, neurons, features, cols, pitch, tiles, REDUCTION,
+            weights, stretch, seating, features, tiles, REDUCTION,
         )  # fmt: skip
         best, nearest = _nearer(
-            best, nearest, tl.where(here, one, neurons), tl.where(here, its_distance, INFINITY)
+            best, nearest, tl.where(here, one, NO_KEY), tl.where(here, its_distance, INFINITY)
         )
         place = tl.min(tl.where(queue > place, queue, NO_KEY))
     return best, nearest, unsure
