@@ -132,14 +132,16 @@ class Rows:
 
     def _sample(self, count: int, generator: torch.Generator) -> Tensor:
         spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator)
-        spins = spins.add_(_counting(count, generator.device)).to(self.table.device)
-        if self.weight is None:
-            index = spins.mul_(len(self) / count * (1 - 2**-50)).long()
-        else:
-            index = torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / count), right=True)
+        index = self._rows_at(spins.add_(_counting(count, generator.device)).to(self.table.device))
         if isinstance(self.table, SparseRows):
             return self.table[index]
         return torch.index_select(self.table, 0, index, out=room_like(self.table, count))
+
+    def _rows_at(self, spins: Tensor) -> Tensor:
+        """The rows at these places, on a wheel as long as their number."""
+        if self.weight is None:
+            return spins.mul_(len(self) / len(spins) * (1 - 2**-50)).long()
+        return torch.searchsorted(self._edges, spins.mul_((1 - 2**-50) / len(spins)), right=True)
 
     @cached_property
     def _whole(self) -> Batch:

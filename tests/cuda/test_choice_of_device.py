@@ -51,7 +51,7 @@ def test_one_map_learns_row_by_row_on_the_cpu(stand_in):
 def test_a_large_fit_takes_the_gpu_with_few_launches_and_waits(stand_in):
     som = gsom.SOM((20, 20)).fit(LARGE)
     assert str(som.device_) == "cuda:0"
-    for work, launches, waits in ((som.fit, 2600, 90), (som.predict, 8, 4)):
+    for work, launches, waits in ((som.fit, 1250, 55), (som.predict, 8, 4)):
         work(LARGE)
         stand_in.counts.clear()
         work(LARGE)

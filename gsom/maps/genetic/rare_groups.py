@@ -31,7 +31,7 @@ class _Worst(NamedTuple):
     values: Tensor
 
     def at(self, index: Tensor) -> _Worst:
-        return _Worst(*(each[index] for each in self))
+        return _Worst(*(each.index_select(0, index) for each in self))
 
     def first(self, count: int) -> _Worst:
         return self.at(self.distance.topk(min(count, len(self.distance))).indices)
@@ -73,13 +73,17 @@ class RareGroups:
         if rows.missing:
             known = weights[worst.bmu.to(weights.device)].cpu()
             worst = worst._replace(values=torch.where(worst.values.isnan(), known, worst.values))
+        hits, children = hits.cpu(), {}
         for child, members, gain in _fit_children(worst, least, codebook.metric.to(CPU)):
             leaving = torch.bincount(members.bmu, members.weight, len(use))
-            loss = (use * (1 - leaving / hits.cpu()).nan_to_num_()).masked_fill_(moved, torch.inf)
+            loss = (use * (1 - leaving / hits).nan_to_num_()).masked_fill_(moved, torch.inf)
             near = torch.cat([home := leaving.argmax()[None], codebook.grid.neighbours()[home[0]]])
             neuron = int(near[loss[near].masked_fill_(near < 0, torch.inf).argmin()])
             if len(weights) > 1 and loss[neuron] - gain < MOST_LOSS * mean_distance * rows.mass:
-                weights[neuron], moved[neuron] = rows.metric.constrain(child.to(weights.device)), True
+                children[neuron], moved[neuron] = child, True
+        if children:
+            born = torch.stack([*children.values()]).to(weights.device)
+            weights[torch.tensor([*children]).to(weights.device)] = rows.metric.constrain(born)
         weights.copy_(group.broadcast(0, weights))  # ranks on unlike processors may round differently
         return group.broadcast(0, moved.int()).bool()
 
@@ -104,5 +108,6 @@ def _fit_children(
     gain = ((worst.distance - apart) * core).sum(1) * fit
     while gain.max() > 0:
         best = int(gain.argmax())
-        yield core[best] @ worst.values / core[best].sum(), worst.at(ball[best] > 0), gain[best].clone()
+        members = worst.at(ball[best].nonzero()[:, 0])
+        yield core[best] @ worst.values / core[best].sum(), members, gain[best].clone()
         gain[core @ ball[best] > 0] = 0

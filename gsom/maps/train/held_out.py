@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,6 @@ from gsom.maps.rows import Batch, Rows
 LEAST_ROWS = 200  # a smaller table is too small to tell
 _SHARE, _LEAST_HELD, _MOST_HELD = 1 / 8, 40, 1024
 _MOST_COPIED = 2**21  # cells; steps on a copy of the kept rows are quicker than with weights of 0
-_MOST_MASKED = 2**20  # a longer table is not given a weight for each row
 
 
 class Split(NamedTuple):
@@ -46,11 +46,12 @@ def hold_out(rows: Rows, online: bool = False) -> Split:
     spins = spins.add_(torch.arange(count)).mul_(unit * (1 - 2**-40))
     index = spins.long() if weight is None else torch.searchsorted(weight.cumsum(0), spins, right=True)
     held = Rows(rows.table[index.to(rows.table.device)], None, rows.metric, rows.missing, group)
-    if weight is None and group.alone and len(rows) > _MOST_MASKED and not online:
+    large = math.prod(rows.table.shape) > _MOST_COPIED
+    if large and weight is None and group.alone and not online:
         return Split(rows, _Without(rows, index.unique()), held)
     weight = torch.ones(len(rows), dtype=torch.float64) if weight is None else weight.clone()
     weight[index[weight[index] <= unit]] = 0
-    if not group.alone or math.prod(rows.table.shape) > _MOST_COPIED:
+    if large or not group.alone:
         return Split(rows, Rows(rows.table, weight, rows.metric, rows.missing, group), held)
     index = weight.nonzero()[:, 0]
     table = rows.table[index.to(rows.table.device)]
@@ -60,26 +61,25 @@ def hold_out(rows: Rows, online: bool = False) -> Split:
 
 
 class _Without(Rows):
-    """Unweighted rows, less those at a few sorted places."""
+    """Unweighted rows, less those at a few sorted places. It needs no weight for each row."""
 
     def __init__(self, rows: Rows, places: Tensor) -> None:
         super().__init__(rows.table, None, rows.metric, rows.missing)
-        self._places = places
+        self.mass, self._places = len(rows) - len(places), places
+        self._kept_before = (places - torch.arange(len(places))).to(rows.table.device)
 
     def batches(self, result_width: int = 0) -> Iterator[Batch]:
         start = 0
         for batch in super().batches(result_width):
             yield batch._replace(weight=self._mask(start, start := start + len(batch.values)))
 
-    def draw(self, count: int, generator: Generator, *, on_each_rank: bool = False) -> Batch:
-        left = len(self) - len(self._places)
-        if count >= left:
-            return self.batch_of(self.table, self._mask(0, len(self)))
-        spins = torch.rand(count, dtype=torch.float64, device=generator.device, generator=generator)
-        index = spins.add_(torch.arange(count, device=spins.device)).mul_(left / count * (1 - 2**-50)).long()
-        before = (self._places - torch.arange(len(self._places))).to(index.device)
-        index += torch.searchsorted(before, index, right=True)
-        return self.batch_of(self.table[index.to(self.table.device)], None)
+    def _rows_at(self, spins: Tensor) -> Tensor:
+        index = spins.mul_(self.mass / len(spins) * (1 - 2**-50)).long()
+        return index.add_(torch.searchsorted(self._kept_before, index, right=True))
+
+    @cached_property
+    def _whole(self) -> Batch:
+        return self.batch_of(self.table, self._mask(0, len(self)))
 
     def _mask(self, start: int, stop: int) -> Tensor:
         inside = self._places[(self._places >= start) & (self._places < stop)] - start

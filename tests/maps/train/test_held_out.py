@@ -37,11 +37,10 @@ def test_the_final_map_has_learnt_from_the_held_out_rows(settings):
     assert som.quantization_error(held.table) < 0.995 * som.validation_["quantization_error"]
 
 
-@pytest.mark.parametrize(("masked", "copied"), [(True, True), (True, False), (False, False)])
-def test_training_is_never_served_a_held_out_row(masked, copied, monkeypatch):
+@pytest.mark.parametrize(("online", "copied"), [(False, True), (True, False), (False, False)])
+def test_training_is_never_served_a_held_out_row(online, copied, monkeypatch):
     monkeypatch.setattr(held_out, "_MOST_COPIED", 10**6 * copied)
-    monkeypatch.setattr(held_out, "_MOST_MASKED", 10**6 * masked)
-    split = held_out.hold_out(Rows(torch.arange(3000.0)[:, None], None, Metric.unscaled(1), False))
+    split = held_out.hold_out(Rows(torch.arange(3000.0)[:, None], None, Metric.unscaled(1), False), online)
     held, generator = set(split.held.table[:, 0].tolist()), torch.Generator().manual_seed(0)
     for batches in ([split.kept.draw(2000, generator) for _ in range(30)], split.kept.batches()):
         served = [
@@ -89,7 +88,6 @@ def test_trustworthiness_and_continuity_are_scikit_learns(device):
 
 def test_online_training_of_a_long_table_gives_held_out_rows_no_weight(monkeypatch):
     monkeypatch.setattr(held_out, "_MOST_COPIED", 0)
-    monkeypatch.setattr(held_out, "_MOST_MASKED", 0)
     split = held_out.hold_out(
         Rows(torch.arange(3000.0)[:, None], None, Metric.unscaled(1), False), online=True
     )
