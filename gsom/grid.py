@@ -179,6 +179,7 @@ class Grid:
 
 
 @lru_cache(maxsize=32)
+@torch.inference_mode(False)  # a fit may ask first, and a layer then uses the table under autograd
 def _neighbour_table(grid: Grid, device: torch.device, reach: int) -> Tensor:
     side = 2 * reach + 1
     own = torch.arange(grid.size, device=device).unsqueeze(1)

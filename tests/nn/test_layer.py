@@ -10,6 +10,7 @@ import reference
 import torch
 from sklearn.datasets import load_wine
 
+import gsom
 from gsom import SOM, GsomError
 from gsom.nn import SOMLayer
 
@@ -110,6 +111,14 @@ def test_evaluation_an_empty_batch_and_a_refused_one_change_nothing():
             layer(bad)
     layer.eval()(x + 5)
     torch.testing.assert_close(layer.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_compiled_loss_takes_a_grid_that_a_fit_has_used():
+    gsom.SOM((3, 11)).fit(torch.randn(300, 4, generator=torch.Generator().manual_seed(0)))
+    layer, x = SOMLayer((3, 11), 4).eval(), next(iter(batches(1))).requires_grad_()
+    loss = torch.compile(layer.neighborhood_loss, fullgraph=True, backend="aot_eager")
+    gradients = [torch.autograd.grad(each(x, layer(x).bmu), x) for each in (loss, layer.neighborhood_loss)]
+    torch.testing.assert_close(*gradients)
 
 
 def test_a_compiled_network_is_one_graph_and_learns_the_same():
